@@ -1,0 +1,25 @@
+"""One module for each agent, found by its name: `mistral_vibe.py` holds the `ADAPTER` of `mistral-vibe`."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+
+from adapters.kit import Adapter
+
+ALIASES = {"pi-agent": "pi", "factory-droid": "droid"}
+
+
+@cache
+def names() -> tuple[str, ...]:
+    modules = pkgutil.iter_modules(__path__)
+    return tuple(sorted(module.name.replace("_", "-") for module in modules if not module.ispkg))
+
+
+def canonical_name(name: str) -> str:
+    name = name.strip().lower()
+    return ALIASES.get(name, name)
+
+
+def get(name: str) -> Adapter:
+    adapter: Adapter = import_module(f"adapters.{name.replace('-', '_')}").ADAPTER
+    return adapter

@@ -1,0 +1,108 @@
+"""One file of an agent, with the ways to read it. Whatever cannot be decoded is counted and costs nothing else."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from adapters.kit import limits
+from adapters.kit.records import UnusableError, convert, log_decoder
+
+if TYPE_CHECKING:
+    from adapters.kit.database import Database
+
+T = TypeVar("T")
+Json = bytes | str | msgspec.Raw
+
+
+class LogFile:
+    def __init__(self, path: Path, root: Path) -> None:
+        self.path = path
+        self.root = root
+        self.skipped: Counter[str] = Counter()
+
+    @property
+    def modified(self) -> datetime:
+        return datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+
+    def skip(self, reason: str) -> None:
+        """Counts a record that was left out. The reason is fixed text, never the log's."""
+        self.skipped[reason] += 1
+
+    def content(self) -> bytes:
+        return _read_bounded(self.path)
+
+    def document(self, shape: type[T]) -> T:
+        """The whole file as JSON. Declare its lists as `list[msgspec.Raw]` and pass them to `each`."""
+        document: T = log_decoder(shape)(self.content())
+        return document
+
+    def sidecar(self, path: Path, shape: type[T]) -> T | None:
+        """A JSON file that adds context, or None if it is absent or unreadable."""
+        try:
+            document: T = log_decoder(shape)(_read_bounded(path))
+        except (OSError, UnusableError):
+            return None
+        return document
+
+    def sidecar_text(self, path: Path) -> str | None:
+        try:
+            return _read_bounded(path).decode("utf-8-sig", "replace")
+        except (OSError, UnusableError):
+            return None
+
+    def decode(self, data: Json, shape: type[T]) -> T | None:
+        """One JSON value, or None once it is counted as skipped."""
+        try:
+            value: T = log_decoder(shape)(data)
+        except UnusableError as error:
+            self.skip(str(error))
+            return None
+        return value
+
+    def convert(self, value: Any, shape: type[T]) -> T | None:
+        """Like `decode`, for plain values."""
+        try:
+            converted: T = convert(value, shape)
+        except UnusableError as error:
+            self.skip(str(error))
+            return None
+        return converted
+
+    def each(self, items: Iterable[Json], shape: type[T]) -> Iterator[T]:
+        return (value for item in items if (value := self.decode(item, shape)) is not None)
+
+    def decompress(self, frame: bytes) -> bytes | None:
+        """The content of a Zstandard frame, or None once it is counted as skipped."""
+        import zstandard
+
+        content = bytearray()
+        try:
+            with zstandard.ZstdDecompressor().stream_reader(frame, read_across_frames=True) as stream:
+                while chunk := stream.read(2**20):
+                    content += chunk
+                    if len(content) > limits.MAX_DOCUMENT_BYTES:
+                        self.skip("too large")
+                        return None
+        except zstandard.ZstdError:
+            self.skip("damaged compression")
+            return None
+        return bytes(content)
+
+    def database(self, path: Path | None = None) -> AbstractContextManager["Database"]:
+        """This file, or one beside it, as a read-only SQLite database."""
+        from adapters.kit.database import open_database
+
+        return open_database(path or self.path, self)
+
+
+def _read_bounded(path: Path) -> bytes:
+    if not path.is_file():  # Opening a FIFO would block.
+        raise FileNotFoundError(path)
+    if path.stat().st_size > limits.MAX_DOCUMENT_BYTES:
+        raise UnusableError("too large")
+    return path.read_bytes()

@@ -1,0 +1,130 @@
+"""What `raw/` stores. A record's declared fields are the allow-list that keeps conversations out."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from warehouse.schema import MAX_COUNT
+
+# The only strings that survive inside a usage object.
+_LABELS = frozenset({"inference_geo", "model", "service_tier", "speed", "type", "unit"})
+_MAX_LABEL_LENGTH = 200
+MAX_USAGE_DEPTH = 16
+NOT_JSON = "not valid JSON"
+
+
+class UnusableError(Exception):
+    """A line, row or file cannot be used. The message is a fixed reason, and never quotes the log."""
+
+
+class Shape(msgspec.Struct, omit_defaults=True, gc=False):
+    """A part of a log to decode, or of a record."""
+
+
+class Record(Shape, tag=True, tag_field="_"):
+    """A stored fact that bears usage.
+
+    `raw/` holds the names of the class and its fields for good: add optional fields, and rename nothing.
+    """
+
+
+class Context(Record):
+    """A stored fact that bears no usage, such as a working folder or a change of model."""
+
+
+class Numbers(dict[str, Any]):
+    """A usage object, kept whole but for its text, so that a later adapter can use counts that this one ignores."""
+
+    __slots__ = ()
+
+    def count(self, name: str) -> int:
+        """A missing or null count is 0."""
+        return int(self.get(name) or 0)
+
+    def amount(self, name: str) -> float | None:
+        value = self.get(name)
+        return float(value) if type(value) in (int, float) else None  # type: ignore[arg-type]
+
+    def label(self, name: str) -> str | None:
+        value = self.get(name)
+        return value if value and isinstance(value, str) else None
+
+    def part(self, name: str) -> "Numbers":
+        value = self.get(name)
+        return Numbers(value) if isinstance(value, dict) else Numbers()
+
+    def parts(self, name: str) -> list["Numbers"]:
+        values = self.get(name)
+        return [Numbers(value) for value in values if isinstance(value, dict)] if isinstance(values, list) else []
+
+
+def _without_text(name: str, value: Any, depth: int) -> Any:
+    kind = type(value)
+    if kind is dict or kind is list:
+        if depth == MAX_USAGE_DEPTH:
+            raise UnusableError("nested too deeply")
+        if kind is list:
+            return [_without_text("", item, depth + 1) for item in value]
+        return {
+            key: item if type(item) is int and 0 <= item <= MAX_COUNT else _without_text(key, item, depth + 1)
+            for key, item in value.items()
+            if len(key) <= _MAX_LABEL_LENGTH and " " not in key
+        }
+    is_count = name.lower().endswith("tokens")
+    if kind is str:
+        if name in _LABELS:
+            return value[:_MAX_LABEL_LENGTH]
+        if is_count:
+            raise UnusableError("implausible count")
+        return None
+    if is_count and value is not None and not 0 <= value <= MAX_COUNT:
+        raise UnusableError("implausible count")
+    return value
+
+
+def _read_numbers(_: type, value: Any) -> Numbers:
+    if type(value) is not dict:
+        raise TypeError("a usage object is expected")
+    return Numbers(_without_text("", value, 0))
+
+
+@cache
+def log_decoder(shape: Any) -> Callable[[bytes | bytearray | memoryview | str | msgspec.Raw], Any]:
+    """Decodes an agent's JSON into `shape`, or raises `UnusableError`."""
+    decode = msgspec.json.Decoder(shape, dec_hook=_read_numbers).decode
+
+    def decode_leniently(data: bytes | bytearray | memoryview | str | msgspec.Raw) -> Any:
+        try:
+            try:
+                return decode(data)
+            except msgspec.ValidationError:
+                raise
+            except (msgspec.DecodeError, UnicodeError):
+                # Agents write half surrogate pairs and broken UTF-8, which only the standard library accepts.
+                text = data if isinstance(data, str) else bytes(data).decode("utf-8-sig", "replace")
+                return decode(json.dumps(json.loads(text), ensure_ascii=False).encode("utf-8", "replace"))
+        except msgspec.ValidationError:
+            raise UnusableError("unexpected shape") from None
+        except ValueError:
+            raise UnusableError(NOT_JSON) from None
+        except RecursionError:
+            raise UnusableError("nested too deeply") from None
+
+    return decode_leniently
+
+
+def convert(value: Any, shape: Any) -> Any:
+    """Builds `shape` from plain values, such as a database row, or raises `UnusableError`."""
+    try:
+        return msgspec.convert(value, shape, strict=False, dec_hook=_read_numbers)
+    except msgspec.ValidationError:
+        raise UnusableError("unexpected shape") from None
+
+
+@cache
+def raw_decoder(records: Any) -> Callable[[bytes], list[Any]]:
+    """Decodes a JSON array of stored records, which lost their text when they were read."""
+    return msgspec.json.Decoder(list[records], dec_hook=lambda _, value: Numbers(value)).decode

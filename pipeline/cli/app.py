@@ -1,0 +1,78 @@
+"""The `spendlake` program: finds commands, and turns errors into a line and an exit code."""
+
+import logging
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import click
+
+from pipeline import __version__
+from pipeline.cli import commands
+from pipeline.text import printable
+from warehouse.errors import SpendlakeError
+
+ERROR = 2
+
+
+class _Commands(click.Group):
+    """Each module in `commands` is the command of its name, and is imported only when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f"{commands.__name__}.{module}").command
+        return command
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"warning: {printable(record.getMessage())}", err=True)
+
+
+@click.group("spendlake", cls=_Commands, invoke_without_command=True)
+@click.option("--demo", is_flag=True, envvar="SPENDLAKE_DEMO", help="Use sample logs, in a warehouse of their own.")
+@click.option("--warehouse", metavar="PATH|URL", help="Where the warehouse is.")
+@click.help_option("-h", "--help")
+@click.version_option(__version__, message="spendlake %(version)s")
+@click.pass_context
+def cli(context: click.Context, demo: bool, warehouse: str | None) -> None:
+    """What your AI coding agents spend, in a private Parquet warehouse.
+
+    With no command it does `run`.
+    """
+    if context.invoked_subcommand is None:
+        context.invoke(import_module(f"{commands.__name__}.run").command)
+
+
+def main() -> None:
+    """Exits with 0 for success, 1 for a tripped gate and 2 for any error."""
+    logger = logging.getLogger("pipeline")
+    logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
+    try:
+        code = cli.main(prog_name="spendlake", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = ERROR
+    except click.Abort:
+        code = 130
+    except Exception as error:
+        if os.environ.get("SPENDLAKE_DEBUG"):
+            raise
+        click.echo("\n".join(map(printable, f"error: {_explain(error)}".splitlines())), err=True)
+        code = ERROR
+    sys.exit(code if isinstance(code, int) else 0)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, SpendlakeError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    # An unforeseen error's text could quote a log or a secret.
+    return f"Unexpected {type(error).__name__}. Run again with SPENDLAKE_DEBUG=1 to see where."

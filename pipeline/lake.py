@@ -1,0 +1,107 @@
+"""What every step is given: the settings, the warehouse, and the machine that it runs on."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import re
+import socket
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import adapters
+from adapters.kit import Adapter, Host
+from pipeline.progress import Progress
+from pipeline.settings import Settings, data_folder, load_settings
+from pipeline.settings.model import time_zone
+from warehouse.descriptor import Descriptor, read_descriptor
+from warehouse.errors import SpendlakeError
+from warehouse.store import Store, open_store
+
+
+class Lake:
+    def __init__(self, host: Host, settings: Settings, *, is_sample: bool = False) -> None:
+        self.host = host
+        self.settings = settings
+        self.is_sample = is_sample
+        location = settings.warehouse or str(data_folder(host) / "warehouse")
+        self.store: Store = open_store(location if "://" in location else str(host.expand(location)))
+        self.progress = Progress()
+        self.replaced_adapters: dict[str, Adapter] = {}
+        """Adapters to use in place of the installed ones, as when trying a change."""
+
+    @classmethod
+    def open(cls, host: Host | None = None, **flags: object) -> Lake:
+        host = host or Host.current()
+        return cls(host, load_settings(host, **flags))
+
+    def adapter(self, agent: str) -> Adapter | None:
+        """None for an agent that is known only from imported events."""
+        return self.replaced_adapters.get(agent) or (adapters.get(agent) if agent in adapters.names() else None)
+
+    def adapters(self, agents: Iterable[str] = ()) -> list[Adapter]:
+        """The adapters of the named agents, or of all."""
+        names = agents or sorted({*adapters.names(), *self.replaced_adapters})
+        return [adapter for name in names if (adapter := self.adapter(name))]
+
+    @cached_property
+    def descriptor(self) -> Descriptor | None:
+        """What the last build recorded. Raises if the warehouse has a newer format."""
+        return read_descriptor(self.store)
+
+    @property
+    def is_builder(self) -> bool:
+        return self.descriptor is None or self.descriptor.builder == self.machine
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """Where days are cut: the setting, else the zone of a warehouse built elsewhere, else this machine's."""
+        if self.settings.timezone:
+            return time_zone(self.settings.timezone)
+        if self.descriptor and not self.is_builder:
+            return time_zone(self.descriptor.timezone)
+        return self.machine_zone
+
+    @cached_property
+    def machine_zone(self) -> ZoneInfo:
+        try:
+            return time_zone(self.host.env.get("TZ", "").lstrip(":") or _system_zone())
+        except (ValueError, LookupError):
+            return ZoneInfo("UTC")
+
+    @cached_property
+    def person(self) -> str:
+        try:
+            return self.settings.person or getpass.getuser()
+        except (KeyError, OSError):  # A container's user may have no name.
+            return self.host.home.name or "unknown"
+
+    @cached_property
+    def machine(self) -> str:
+        return (self.settings.machine or "").strip() or _lasting_machine_name(data_folder(self.host) / "machine")
+
+
+def _system_zone() -> str:
+    import tzlocal
+
+    return tzlocal.get_localzone_name() or "UTC"
+
+
+def _lasting_machine_name(path: Path) -> str:
+    """The host name and a random suffix, chosen once: host names change, and two laptops can share one."""
+    try:
+        if not path.exists() or not path.read_text("utf-8").strip():
+            from filelock import FileLock
+
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists() or not path.read_text("utf-8").strip():
+                    host_name = re.sub(r"[^a-z0-9]+", "-", socket.gethostname().partition(".")[0].lower())
+                    path.write_text(f"{host_name[:24]}-{os.urandom(3).hex()}\n", "utf-8")
+        return path.read_text("utf-8").strip()
+    except OSError as error:
+        raise SpendlakeError(
+            f"Cannot keep this machine's name in {path}: {error.strerror}. Set SPENDLAKE_MACHINE instead."
+        ) from None

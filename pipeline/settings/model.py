@@ -1,0 +1,62 @@
+"""Every setting. A key's variable is its path in capitals: `webhook.url` is `SPENDLAKE_WEBHOOK_URL`."""
+
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from msgspec import field
+
+from pipeline.settings.automation import CheckSettings, ScheduleSettings
+from pipeline.settings.exports import PrometheusSettings, WebhookSettings
+from pipeline.settings.pricing import PlanSettings, PriceSettings
+from pipeline.settings.section import Section
+from pipeline.settings.team import TeamSettings
+
+
+class AgentSettings(Section, frozen=True):
+    dirs: tuple[str, ...] = ()
+    """Where the logs are, in place of the usual folders."""
+    enabled: bool | None = None
+    """By default an agent is read unless its logs overlap another's."""
+    billing_type: Literal["api", "subscription"] | None = None
+    usd_per_credit: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.usd_per_credit is not None and not 0 <= self.usd_per_credit < float("inf"):
+            raise ValueError("usd_per_credit must be 0 or more")
+
+
+class Settings(Section, frozen=True):
+    warehouse: str | None = None
+    timezone: str | None = None
+    cost_mode: Literal["auto", "calculate", "display"] = "auto"
+    person: str | None = None
+    machine: str | None = None
+    hide_paths: bool = False
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
+    prices: PriceSettings = field(default_factory=PriceSettings)
+    plans: tuple[PlanSettings, ...] = ()
+    prometheus: PrometheusSettings = field(default_factory=PrometheusSettings)
+    webhook: WebhookSettings = field(default_factory=WebhookSettings)
+    schedule: ScheduleSettings = field(default_factory=ScheduleSettings)
+    checks: CheckSettings = field(default_factory=CheckSettings)
+    team: TeamSettings = field(default_factory=TeamSettings)
+
+    def __post_init__(self) -> None:
+        if self.timezone:
+            time_zone(self.timezone)
+        if self.machine is not None and not 0 < len(self.machine.strip().encode()) <= 80:
+            raise ValueError("machine must be a name of 1 to 80 bytes")
+
+    def agent(self, name: str) -> AgentSettings:
+        return self.agents.get(name) or AgentSettings()
+
+
+def time_zone(name: str) -> ZoneInfo:
+    """An IANA zone, in any letter case."""
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == name.strip().lower():
+                return ZoneInfo(known)
+    raise ValueError(f"{name!r} is not a time zone. Use an IANA name, such as Europe/Berlin or UTC")

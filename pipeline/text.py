@@ -1,0 +1,33 @@
+"""Keeps names from logs harmless where people read them, and writes figures alike everywhere."""
+
+import re
+
+# Control characters, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA_STARTS = (*"=+-@\t\r\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows and does not obey."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A CSV cell that a spreadsheet does not take for a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def markdown_safe(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|~&!#])", r"\\\1", printable(text))
+
+
+def usd(amount: float | None) -> str:
+    if amount is None:
+        return "unpriced"
+    if 0 < abs(amount) < 0.005:
+        return "<$0.01" if amount > 0 else "-<$0.01"
+    return f"{'-' if amount < 0 else ''}${abs(amount):,.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

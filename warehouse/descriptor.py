@@ -1,0 +1,31 @@
+"""`warehouse.json`: the warehouse's format, who builds it, and the settings that its tables were built with."""
+
+import msgspec
+
+from warehouse import layout
+from warehouse.errors import SpendlakeError
+from warehouse.store import Store
+
+
+class _Format(msgspec.Struct):
+    format_version: int
+    spendlake_version: str = "unknown"
+
+
+class Descriptor(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = layout.FORMAT_VERSION
+    spendlake_version: str
+    builder: str
+    timezone: str
+    cost_mode: str
+    price_version: str | None = None
+
+
+def read_descriptor(store: Store) -> Descriptor | None:
+    found = store.load(layout.DESCRIPTOR, _Format)
+    if found and found.format_version > layout.FORMAT_VERSION:
+        raise SpendlakeError(
+            f"The warehouse at {store.location} has format version {found.format_version}, from spendlake "
+            f"{found.spendlake_version}. This spendlake knows version {layout.FORMAT_VERSION}: upgrade it."
+        )
+    return store.load(layout.DESCRIPTOR, Descriptor) if found else None

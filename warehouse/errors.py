@@ -1,0 +1,12 @@
+"""Errors that a user can act on."""
+
+
+class SpendlakeError(Exception):
+    """Its message names the cause and the remedy, and never quotes a log or a secret."""
+
+
+class DamagedFileError(SpendlakeError):
+    """A derived file is missing or unreadable."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"{key} in the warehouse is missing or damaged. Run `spendlake backfill` to rebuild it.")

@@ -1,0 +1,134 @@
+"""A warehouse in a folder: writes are renames, and locks die with their process."""
+
+import io
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from warehouse import layout
+from warehouse.errors import SpendlakeError
+from warehouse.store import LOCK_WAIT_SECONDS, Store
+
+_TEMPORARY = "_tmp"
+_ABANDONED_AFTER_SECONDS = 3600
+_HOLD_OPEN_ABOVE_BYTES = 2**22
+
+
+class LocalStore(Store):
+    def __init__(self, folder: str) -> None:
+        self.root = Path(folder).expanduser().absolute()
+        self.location = str(self.root)
+
+    def read(self, key: str) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError):
+            return (self.root / key).read_bytes()
+        return None
+
+    def write(self, key: str, data: bytes) -> None:
+        target = self.root / key
+        temporary = self._temporary_folder(key) / os.urandom(12).hex()
+        with self._explained("write to"):
+            self._make_folder(temporary.parent)
+            try:
+                with temporary.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                self._make_folder(target.parent)
+                os.replace(temporary, target)
+            except BaseException:
+                temporary.unlink(missing_ok=True)
+                raise
+            if key.startswith(layout.RAW):
+                _sync_folder(target.parent)
+
+    def delete(self, key: str) -> None:
+        path = self.root / key
+        with self._explained("write to"):
+            path.unlink(missing_ok=True)
+        if not key.startswith(layout.RAW):  # A collector may be about to write there.
+            with suppress(OSError):
+                if "=" in path.parent.name:
+                    path.parent.rmdir()
+
+    def sizes(self, prefix: str) -> dict[str, int]:
+        with self._explained("read"):
+            return dict(sorted(self._walk(prefix)))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[Store]:
+        import filelock
+
+        path = self.root / layout.state("locks", f"{name}.lock")
+        with ExitStack() as stack:
+            with self._explained("write to"):
+                self._make_folder(path.parent)
+                try:
+                    stack.enter_context(filelock.FileLock(path, timeout=LOCK_WAIT_SECONDS))
+                except filelock.Timeout:
+                    raise SpendlakeError(f"Another run is still writing {name}. Try again when it ends.") from None
+            self._sweep()
+            yield self
+
+    def snapshots(self, keys: Iterable[str]) -> dict[str, IO[bytes]]:
+        """Small files are read at once, to stay below the limit on open files."""
+        streams: dict[str, IO[bytes]] = {}
+        for key in keys:
+            with self._explained("read"), suppress(FileNotFoundError):
+                streams[key] = file = (self.root / key).open("rb")
+                if os.fstat(file.fileno()).st_size <= _HOLD_OPEN_ABOVE_BYTES:
+                    with file:
+                        streams[key] = io.BytesIO(file.read())
+        return streams
+
+    def _walk(self, prefix: str) -> Iterator[tuple[str, int]]:
+        with suppress(FileNotFoundError), os.scandir(f"{self.location}/{prefix}") as entries:
+            for entry in entries:
+                if entry.name == _TEMPORARY or entry.name.startswith("."):
+                    continue
+                if entry.is_dir():
+                    yield from self._walk(f"{prefix}/{entry.name}")
+                else:
+                    with suppress(FileNotFoundError):
+                        yield f"{prefix}/{entry.name}", entry.stat().st_size
+
+    def _temporary_folder(self, key: str) -> Path:
+        """A collector may be allowed to write nowhere but below its own prefix."""
+        machine = layout.partition_value(key, "machine") if key.startswith(layout.RAW) else None
+        return self.root / (layout.collector_state(machine, _TEMPORARY) if machine else _TEMPORARY)
+
+    def _make_folder(self, folder: Path) -> None:
+        """A new warehouse is its owner's alone. A folder made beforehand, as for a team, keeps its mode."""
+        if not folder.is_dir():
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def _sweep(self) -> None:
+        """Removes the temporary files of killed runs."""
+        for path in (*self.root.glob(f"{_TEMPORARY}/*"), *self.root.glob(f"{layout.RAW}/*/_state/{_TEMPORARY}/*")):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    path.unlink()
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SpendlakeError(
+                f"Cannot {action} the warehouse at {self.location}: {error.strerror or error}. "
+                "Fix that and run again, or set SPENDLAKE_WAREHOUSE to another place."
+            ) from error
+
+
+def _sync_folder(folder: Path) -> None:
+    """After a power cut, a read offset must not outlive the batch before it. Windows cannot open a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,62 @@
+"""Reading and writing tables with Polars, safely while another process replaces their files."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from warehouse import layout
+from warehouse.errors import DamagedFileError
+from warehouse.store import Store
+from warehouse.table import Table
+
+PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_UNITS_PER_DOLLAR = 10**10
+
+
+def table_files(store: Store, table: Table) -> list[str]:
+    if table.name in ("events", "priced_events", "prices"):
+        return [key for key in store.sizes(table.name) if key.endswith(".parquet")]
+    return [layout.mart_file(table.name)]
+
+
+def scan(store: Store, table: Table, keys: Iterable[str] | None = None) -> pl.LazyFrame:
+    """The table, or the given files of it. With no files it is empty and still has its columns."""
+    streams = store.snapshots(table_files(store, table) if keys is None else keys)
+    for key, stream in streams.items():
+        stream.seek(max(stream.seek(0, io.SEEK_END) - 4, 0))
+        if stream.read() != b"PAR1":
+            raise DamagedFileError(key)
+        stream.seek(0)
+    if not streams:
+        return table.empty().lazy()
+    return pl.scan_parquet(list(streams.values()), schema=table.polars_schema(), hive_partitioning=False)
+
+
+def read(store: Store, table: Table, keys: Iterable[str] | None = None) -> pl.DataFrame:
+    with reading(table):
+        return scan(store, table, keys).collect()
+
+
+@contextmanager
+def reading(table: Table) -> Iterator[None]:
+    """Reports a failure to decode the table's files as damage."""
+    try:
+        yield
+    except PARQUET_ERRORS as error:
+        raise DamagedFileError(f"A file of {table.name}") from error
+
+
+def to_parquet(frame: pl.DataFrame) -> bytes:
+    """Equal frames give equal bytes, which is how unchanged files are left alone."""
+    buffer = io.BytesIO()
+    frame.rechunk().write_parquet(buffer, compression="zstd", row_group_size=2**17)
+    return buffer.getvalue()
+
+
+def sum_usd(dollars: str | pl.Expr) -> pl.Expr:
+    """A sum that does not depend on the order of rows, and is null, not 0, if nothing is priced."""
+    amount = pl.col(dollars) if isinstance(dollars, str) else dollars
+    units = (amount * _UNITS_PER_DOLLAR).round().cast(pl.Int128).sum()
+    return pl.when(amount.count() > 0).then((units.cast(pl.Float64) / _UNITS_PER_DOLLAR).round(10))

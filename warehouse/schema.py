@@ -1,0 +1,120 @@
+"""The columns of `events`, `priced_events` and the marts."""
+
+from warehouse.table import Column, Table
+
+TOKEN_COLUMNS = (
+    "input_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "cache_create_5m_tokens",
+    "cache_create_1h_tokens",
+    "cache_read_tokens",
+)
+
+# An event beyond these limits is a logging fault, and is skipped and counted.
+MAX_COUNT = 10**12
+MAX_AMOUNT = 10**7
+FIRST_YEAR, LAST_YEAR = 2015, 2099
+MAX_NAME_LENGTH = 4096
+
+EVENTS = Table(
+    "events",
+    "Canonical usage, one row for each billed request, deduplicated and free of prices.",
+    (
+        Column("event_id", "string", "Unique within an agent. Comes from the provider's ids, else from logged values."),
+        Column("message_id", "string", "The id of the model's answer, where logged."),
+        Column("request_id", "string", "The id of the request, where logged."),
+        Column("agent", "string", "The agent that made the request."),
+        Column("session_id", "string", "The conversation."),
+        Column("parent_session_id", "string", "For a subagent with a session of its own, the session that began it."),
+        Column("subagent", "string", "The subagent's kind or id. Null in the main conversation."),
+        Column("project", "string", "The last part of the working folder, alike in every agent."),
+        Column("project_path", "string", "The working folder."),
+        Column("git_branch", "string", "The branch that was checked out."),
+        Column("model", "string", "The model, as logged."),
+        Column("pricing_model", "string", "The model to price by, where it is not the logged one."),
+        Column("provider", "string", "Who served the request, as logged."),
+        Column("region", "string", "Where the request was served, as logged."),
+        Column("timestamp", "timestamp", "When the request was logged, in UTC."),
+        Column("tz_offset_minutes", "int64", "The UTC offset in the log, else that of the machine that read it."),
+        Column("day", "date", "The UTC date of `timestamp`."),
+        Column("input_tokens", "int64", "Prompt tokens that were neither read from nor written to a cache."),
+        Column("output_tokens", "int64", "Answer tokens, without reasoning that is logged apart."),
+        Column("reasoning_tokens", "int64", "Reasoning tokens, where logged apart."),
+        Column("cache_create_5m_tokens", "int64", "Cache writes that live five minutes, or for an unknown time."),
+        Column("cache_create_1h_tokens", "int64", "Cache writes that live one hour."),
+        Column("cache_read_tokens", "int64", "Prompt tokens read from a cache."),
+        Column("web_search_requests", "int64", "Searches that the provider ran."),
+        Column("service_tier", "string", "Such as `standard`, `priority`, `flex` or `batch`."),
+        Column("speed", "string", "`fast` in fast mode."),
+        Column("cost_usd_provided", "float64", "Dollars that the log states."),
+        Column("credits", "float64", "Cost in the agent's own unit."),
+        Column("billing_type", "string", "`api` or `subscription`. Null where the log does not tell."),
+        Column("tools", "list<string>", "The names of the tools that the answer called."),
+        Column("tokens_estimated", "boolean", "The token counts are guessed, not logged."),
+        Column("is_aggregate", "boolean", "The row sums several requests, so it gets no long-context rate."),
+        Column("is_imported", "boolean", "The row came from `spendlake import`."),
+        Column("person", "string", "Whose usage it is."),
+        Column("machine", "string", "The machine that collected it first."),
+        Column("adapter_version", "int64", "The version of the adapter that made the row. Null if imported."),
+    ),
+)
+
+_EFFECTIVE_BILLING = Column("billing_type", "string", "`api` or `subscription`, from the settings, else the log.")
+
+PRICED_EVENTS = Table(
+    "priced_events",
+    "`events` joined to the price table at the rate of each event's time.",
+    (
+        *(_EFFECTIVE_BILLING if column.name == "billing_type" else column for column in EVENTS.columns),
+        Column("cost_usd_calculated", "float64", "Tokens times rates. Null if there is no rate, or no tokens."),
+        Column("cost_usd_measured", "float64", "Stated dollars, or credits times their rate. Null if neither."),
+        Column("cost_usd", "float64", "The API-equivalent cost, by the cost mode. Null if unpriced."),
+        Column("cost_basis", "string", "`measured`, `estimated` or `unpriced`: where `cost_usd` came from."),
+        Column("marginal_usd", "float64", "What the request added to a bill: 0 on a subscription."),
+        Column("input_cost_usd", "float64", "The part of `cost_usd_calculated` for input."),
+        Column("output_cost_usd", "float64", "The part for output."),
+        Column("reasoning_cost_usd", "float64", "The part for reasoning."),
+        Column("cache_create_5m_cost_usd", "float64", "The part for five-minute cache writes."),
+        Column("cache_create_1h_cost_usd", "float64", "The part for one-hour cache writes."),
+        Column("cache_read_cost_usd", "float64", "The part for cache reads."),
+        Column("web_search_cost_usd", "float64", "The part for web searches."),
+        Column("savings_usd", "float64", "For a local model, what the baseline model would have cost."),
+        Column("rate_id", "string", "The row of `prices` that was applied."),
+        Column("rate_is_approximate", "boolean", "No source lists the exact rate for this tier, speed or size."),
+    ),
+)
+
+_MEASURES = (
+    Column("events", "int64", "Rows of `priced_events`."),
+    *EVENTS.pick(*TOKEN_COLUMNS, "web_search_requests"),
+    Column("cost_usd", "float64", "The API-equivalent cost of the priced events. Null if none is priced."),
+    Column("marginal_usd", "float64", "The part of it that was added to a bill."),
+    Column("savings_usd", "float64", "What local models saved. Never part of the cost."),
+    Column("unpriced_events", "int64", "Events that have no cost."),
+    Column("estimated_token_events", "int64", "Events whose token counts are guessed."),
+)
+_DIMENSIONS = EVENTS.pick("agent", "model", "project", "git_branch", "person", "machine")
+
+DAILY = Table(
+    "daily",
+    "Spend by day, agent, model, project, branch, person and machine.",
+    (Column("day", "date", "The date in the warehouse's time zone."), *_DIMENSIONS, *_MEASURES),
+)
+MONTHLY = Table(
+    "monthly",
+    "Spend by month, agent, model, project, branch, person and machine.",
+    (Column("month", "date", "The first day of the month in the warehouse's time zone."), *_DIMENSIONS, *_MEASURES),
+)
+SESSIONS = Table(
+    "sessions",
+    "Spend by conversation.",
+    (
+        *EVENTS.pick("agent", "session_id", "parent_session_id", "project", "git_branch", "person", "machine"),
+        Column("models", "list<string>", "The models that the session used."),
+        Column("started_at", "timestamp", "The time of its first event."),
+        Column("ended_at", "timestamp", "The time of its last event."),
+        *_MEASURES,
+    ),
+)
+MARTS = (DAILY, MONTHLY, SESSIONS)

@@ -1,0 +1,62 @@
+"""A warehouse's files, behind the few operations that are safe both on a disk and in a bucket."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import IO, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+LOCK_WAIT_SECONDS = 600
+
+
+class Store(ABC):
+    location: str
+    """The path or URL, fit to be shown."""
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None:
+        """A file's content, or None if it is absent."""
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None:
+        """Publishes a whole file or nothing, durably."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Removes a file, if it is there."""
+
+    @abstractmethod
+    def sizes(self, prefix: str) -> dict[str, int]:
+        """The size of each file at any depth below a folder, in order of key."""
+
+    @abstractmethod
+    def lock(self, name: str) -> AbstractContextManager["Store"]:
+        """Waits to be the only holder of `name`. Write through the store that it gives, which a bucket can fence."""
+
+    @abstractmethod
+    def snapshots(self, keys: Iterable[str]) -> dict[str, IO[bytes]]:
+        """Each file that exists, as a stream that stays whole though the file is replaced."""
+
+    def load(self, key: str, shape: type[T]) -> T | None:
+        """A JSON note, or None if it is absent or damaged. For state that can be rebuilt."""
+        data = self.read(key)
+        try:
+            return None if data is None else msgspec.json.decode(data, type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
+    def save(self, key: str, value: object) -> None:
+        self.write(key, msgspec.json.encode(value, order="deterministic"))
+
+
+def open_store(location: str) -> Store:
+    """A path is served without fsspec, whose import would add a fifth to every report's time."""
+    if "://" in location and not location.startswith("file://"):
+        from warehouse.remote_store import RemoteStore
+
+        return RemoteStore(location)
+    from warehouse.local_store import LocalStore
+
+    return LocalStore(location.removeprefix("file://"))

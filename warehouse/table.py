@@ -1,0 +1,72 @@
+"""A table's declaration, from which its Polars and Arrow schemas, checks and docs derive.
+
+Polars and Arrow are imported on demand, since an idle run needs neither.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import polars as pl
+    import pyarrow as pa
+
+Kind = Literal["string", "int64", "float64", "boolean", "date", "timestamp", "list<string>", "list<int64>"]
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind
+    description: str
+
+
+class Table(NamedTuple):
+    name: str
+    description: str
+    columns: tuple[Column, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def pick(self, *names: str) -> tuple[Column, ...]:
+        """The named columns, for a table that carries them on."""
+        by_name = {column.name: column for column in self.columns}
+        return tuple(by_name[name] for name in names)
+
+    def polars_schema(self) -> pl.Schema:
+        import polars as pl
+
+        types: dict[Kind, pl.DataType] = {
+            "string": pl.String(),
+            "int64": pl.Int64(),
+            "float64": pl.Float64(),
+            "boolean": pl.Boolean(),
+            "date": pl.Date(),
+            "timestamp": pl.Datetime("us", "UTC"),
+            "list<string>": pl.List(pl.String),
+            "list<int64>": pl.List(pl.Int64),
+        }
+        return pl.Schema({column.name: types[column.kind] for column in self.columns})
+
+    def arrow_schema(self) -> pa.Schema:
+        import pyarrow as pa
+
+        types = {
+            "string": pa.string(),
+            "int64": pa.int64(),
+            "float64": pa.float64(),
+            "boolean": pa.bool_(),
+            "date": pa.date32(),
+            "timestamp": pa.timestamp("us", "UTC"),
+            "list<string>": pa.list_(pa.string()),
+            "list<int64>": pa.list_(pa.int64()),
+        }
+        return pa.schema({column.name: types[column.kind] for column in self.columns})
+
+    def empty(self) -> pl.DataFrame:
+        return self.polars_schema().to_frame()
+
+    def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Exactly this table's columns, in its order and types."""
+        return frame.select(self.names).cast(self.polars_schema())
