@@ -23,3 +23,8 @@ def canonical_name(name: str) -> str:
 def get(name: str) -> Adapter:
     adapter: Adapter = import_module(f"adapters.{name.replace('-', '_')}").ADAPTER
     return adapter
+
+
+def is_installed(adapter: Adapter) -> bool:
+    """Only then can another process find it by its name."""
+    return adapter.name in names() and get(adapter.name) is adapter

@@ -1,5 +1,6 @@
 """Where things are in a warehouse. Keys are relative to its root and use forward slashes."""
 
+from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 FORMAT_VERSION = 1
@@ -47,3 +48,11 @@ def partition_value(key: str, name: str) -> str | None:
     """The value of `name=` in a key."""
     _, found, rest = key.partition(f"/{name}=")
     return unquote(rest.partition("/")[0]) if found else None
+
+
+def raw_batches_by_agent(keys: Iterable[str]) -> dict[str, list[str]]:
+    batches: dict[str, list[str]] = {}
+    for key in keys:
+        if key.endswith(".parquet") and (agent := partition_value(key, "agent")):
+            batches.setdefault(agent, []).append(key)
+    return batches

@@ -85,3 +85,9 @@ class Adapter(Struct, frozen=True, kw_only=True):
     """Raise it when the sources keep something else: the logs that still exist are read again."""
     opt_in: str | None = None
     """Why the agent is read only when asked for, such as an overlap with other agents' logs."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An adapter reaches a worker by its name, since its functions may be lambdas."""
+        import adapters
+
+        return adapters.get, (self.name,)

@@ -28,6 +28,7 @@ class Record(Shape, tag=True, tag_field="_"):
     """A stored fact that bears usage.
 
     `raw/` holds the names of the class and its fields for good: add optional fields, and rename nothing.
+    Name a working folder `cwd` and a branch `branch`, so that `hide_paths` finds them.
     """
 
 
@@ -125,6 +126,27 @@ def convert(value: Any, shape: Any) -> Any:
 
 
 @cache
-def raw_decoder(records: Any) -> Callable[[bytes], list[Any]]:
+def raw_decoder(records: Any) -> Callable[[str], list[Any]]:
     """Decodes a JSON array of stored records, which lost their text when they were read."""
     return msgspec.json.Decoder(list[records], dec_hook=lambda _, value: Numbers(value)).decode
+
+
+def hide_paths(value: Any) -> None:
+    """Cuts every field named `cwd` to its last part and clears every field named `branch`, at any depth."""
+    if isinstance(value, Shape):
+        for name in value.__struct_fields__:
+            field = getattr(value, name)
+            if name == "cwd" and field:
+                setattr(value, name, project_name(field) or "")
+            elif name == "branch" and field:
+                setattr(value, name, "")
+            else:
+                hide_paths(field)
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            hide_paths(item)
+
+
+def project_name(folder: str) -> str | None:
+    """The last part of a working folder from any system."""
+    return folder.replace("\\", "/").rstrip("/").rpartition("/")[2] or None

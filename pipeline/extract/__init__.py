@@ -1,0 +1,1 @@
+"""From agents' logs to `raw/`. Only what is new is read."""

@@ -134,7 +134,9 @@ def _apply_environment(values: dict[str, Any], host: Host) -> dict[str, str]:
         if variable in _NOT_SETTINGS:
             continue
         if variable not in known:
-            if hint := _suggestion(variable.removeprefix(PREFIX), (name.removeprefix(PREFIX) for name in known), PREFIX):
+            if hint := _suggestion(
+                variable.removeprefix(PREFIX), (name.removeprefix(PREFIX) for name in known), PREFIX
+            ):
                 raise SpendlakeError(f"{variable} is not a setting.{hint}")
             log.warning("%s is not a setting, and is ignored.", variable)
             continue

@@ -1,0 +1,116 @@
+"""Recovers what only Claude Code's `cost-state` shows: the requests behind titles, `/btw` and web searches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from adapters.formats.claude_records import CostState
+from adapters.kit import Numbers, Usage
+from warehouse.schema import TOKEN_COLUMNS
+
+# A total is filed under the model that was asked for, and an answer under the one that the provider names.
+_DECORATIONS = re.compile(r"^.*(?=claude-)|\[1m\]$|-v\d+(:\d+)?(\[1m\])?$|[-@]\d{8}", re.IGNORECASE)
+
+
+class DatedState(NamedTuple):
+    time: datetime
+    """The line has no time of its own, and is as old as the latest one above it."""
+    state: CostState
+
+
+def unlogged(
+    states: Sequence[DatedState],
+    request_times: Mapping[str | None, Sequence[datetime]],
+    requests: Iterable[Usage],
+    requested_models: Mapping[str | None, str],
+) -> Iterator[Usage]:
+    """For each session and model, one row with what its last total holds beyond its logged requests."""
+    own_states, own_requests = defaultdict(list), defaultdict(list)
+    for dated in sorted(states, key=_age):
+        own_states[dated.state.session].append(dated)
+    for request in requests:
+        own_requests[request.session_id].append(request)
+    for session, (*earlier, last) in own_states.items():
+        sent = request_times.get(session, ())
+        began = min((*sent, (earlier or [last])[0].time))
+        inherited = max((dated for dated in states if _is_ancestor(dated, last, began)), key=_age, default=None)
+        # The line of a stopped answer can follow the total that counts it, so the next request sent is the cut.
+        cut = min((time for time in sent if time > last.time), default=None)
+        counted = [request for request in own_requests[session] if not cut or request.timestamp < cut]
+        like = (counted or own_requests[session] or [None])[-1]
+        yield from _excess(
+            last, inherited, [request for request in counted if not request.is_copy], like, requested_models
+        )
+
+
+def _age(dated: DatedState) -> tuple[datetime, int]:
+    return dated.time, sum(sum(_counts(totals)) for totals in dated.state.models.values())
+
+
+def _is_ancestor(other: DatedState, own: DatedState, began: datetime) -> bool:
+    """`--fork-session` inherits the parent's totals and its start time."""
+    shares_start = other.state.started is not None and other.state.started == own.state.started
+    return shares_start and other.state.session != own.state.session and other.time <= began
+
+
+def _excess(
+    last: DatedState,
+    inherited: DatedState | None,
+    requests: Sequence[Usage],
+    like: Usage | None,
+    requested_models: Mapping[str | None, str],
+) -> Iterator[Usage]:
+    left: dict[str, list[int]] = {}
+    names: dict[str, str] = {}
+    searches = -sum(request.web_search_requests for request in requests)
+    for dated, sign in ((last, 1), (inherited, -1)):
+        for name, totals in sorted(dated.state.models.items()) if dated else ():
+            names.setdefault(model := _plain(name), name)
+            left[model] = [a + sign * b for a, b in zip(left.get(model, [0] * 6), _counts(totals), strict=True)]
+            searches += sign * totals.count("webSearchRequests")
+    matched, has_stranger = set(), False
+    for request in requests:
+        known = [
+            model for name in (request.model, requested_models.get(request.model)) if (model := _plain(name)) in left
+        ]
+        if known:
+            matched.add(known[0])
+            left[known[0]] = [a - b for a, b in zip(left[known[0]], request.counts, strict=True)]
+        has_stranger |= not known
+    for model, counts in left.items():
+        # Negative: a killed run wrote no total. No prompt: the total guesses an interrupted answer's output.
+        # A total that no answer matched could be that of answers under a name that is not recognized.
+        has_prompt = counts[0] or any(counts[3:])
+        if min(counts) >= 0 and has_prompt and (model in matched or not has_stranger):
+            row = Usage(
+                key=("cost-state", last.state.session, names[model]),
+                timestamp=last.time,
+                session_id=last.state.session,
+                model=names[model],
+                web_search_requests=max(searches, 0),
+                is_aggregate=True,
+            )
+            searches = 0
+            shared = ("project_path", "git_branch", "billing_type", "provider") if like else ()
+            fields = {name: getattr(like, name) for name in shared} | dict(zip(TOKEN_COLUMNS, counts, strict=True))
+            yield msgspec.structs.replace(row, **fields)
+
+
+def _plain(model: str | None) -> str:
+    return _DECORATIONS.sub("", model or "").lower()
+
+
+def _counts(totals: Numbers) -> tuple[int, ...]:
+    thinking, long_writes = totals.count("thinkingTokens"), totals.count("cacheCreationEphemeral1hInputTokens")
+    return (
+        totals.count("inputTokens"),
+        totals.count("outputTokens") - thinking,
+        thinking,
+        totals.count("cacheCreationInputTokens") - long_writes,
+        long_writes,
+        totals.count("cacheReadInputTokens"),
+    )

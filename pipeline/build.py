@@ -1,0 +1,110 @@
+"""The steps in order. The Dagster assets call the same steps, one each."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from datetime import date
+
+import msgspec
+
+import adapters
+from pipeline import prices, role, workers
+from pipeline.events.state import batches_by_agent
+from pipeline.events.step import EventsReport, build_events
+from pipeline.extract.step import ExtractReport, extract
+from pipeline.lake import Lake
+from pipeline.marts.step import MartReport, build_marts
+from pipeline.priced import PricedReport, price_events
+from warehouse import layout
+from warehouse.errors import SpendlakeError
+from warehouse.local_store import LocalStore
+from warehouse.overlay_store import OverlayStore
+from warehouse.store import Store
+
+
+class RefreshReport(msgspec.Struct):
+    extracted: list[ExtractReport]
+    """Of the agents that were found."""
+    events: list[EventsReport] = msgspec.field(default_factory=list)
+    priced: PricedReport | None = None
+    """None on a machine that only collects."""
+    marts: list[MartReport] = msgspec.field(default_factory=list)
+
+    @property
+    def problems(self) -> list[str]:
+        return [problem for report in self.extracted for problem in report.problems]
+
+
+class _LastRefresh(msgspec.Struct):
+    finished_at: float
+
+
+def refresh(lake: Lake, agents: Sequence[str] = (), *, take_over: bool = False) -> RefreshReport:
+    """Reads what is new in the logs and, on the builder, brings every table up to date. It exports nothing."""
+    try:
+        if not (lake.is_builder or take_over):
+            return RefreshReport(collect(lake, agents))
+        role.become_builder(lake, take_over=take_over)
+        return build_tables(lake, collect(lake, agents), agents)
+    finally:
+        workers.release()
+
+
+def collect(lake: Lake, agents: Sequence[str] = ()) -> list[ExtractReport]:
+    reports = (extract(lake, adapter, asked=bool(agents)) for adapter in lake.adapters(agents))
+    return [report for report in reports if report.files or report.problems]
+
+
+def build_tables(
+    lake: Lake,
+    extracted: list[ExtractReport],
+    agents: Sequence[str] = (),
+    *,
+    rebuild: bool = False,
+    since: date = date.min,
+    until: date = date.max,
+) -> RefreshReport:
+    report = RefreshReport(extracted)
+    stored = batches_by_agent(lake.store)
+    chosen = [agent for agent in stored if not agents or agent in agents]
+    for agent in chosen:
+        events = build_events(lake, agent, batches=stored[agent], rebuild=rebuild, since=since, until=until)
+        if events.lost_batches and (adapter := lake.adapter(agent)) and extract(lake, adapter).batches:
+            events = build_events(lake, agent)
+        report.events.append(events)
+    workers.release()
+    role.record_price_version(lake, prices.install_price_table(lake, force=rebuild).version)
+    report.priced = price_events(lake, stored, rebuild=chosen if rebuild else ())
+    report.marts = build_marts(lake, rebuild=rebuild)
+    record_refresh(lake.store)
+    return report
+
+
+def record_refresh(store: Store) -> None:
+    store.save(layout.state("last_refresh.json"), _LastRefresh(time.time()))
+
+
+def last_refresh(store: Store) -> float | None:
+    """When the tables were last known to be up to date, in seconds since 1970."""
+    last = store.load(layout.state("last_refresh.json"), _LastRefresh)
+    return last.finished_at if last else None
+
+
+def known_agents(lake: Lake, typed: Sequence[str]) -> list[str]:
+    """The ids of the agents that a user named, who have an adapter or imported events."""
+    names = [adapters.canonical_name(name) for names in typed for name in names.split(",")]
+    unknown = [name for name in names if not lake.adapter(name)]
+    if unknown and (unknown := sorted(set(unknown) - batches_by_agent(lake.store).keys())):
+        raise SpendlakeError(f"There is no agent {unknown[0]!r}. `spendlake agents` lists them.")
+    return list(dict.fromkeys(names))
+
+
+@contextmanager
+def rehearsal(lake: Lake) -> Iterator[Lake]:
+    """The same lake, whose writes are thrown away afterwards."""
+    with tempfile.TemporaryDirectory(prefix="spendlake-") as scratch:
+        double = copy(lake)
+        double.store = OverlayStore(lake.store, LocalStore(scratch))
+        yield double

@@ -1,0 +1,32 @@
+import sys
+from decimal import Decimal
+
+import click
+
+from pipeline.cli import output
+from pipeline.cli.session import open_tables
+
+
+@click.command("sql", short_help="Query the tables with DuckDB.")
+@output.format_option("table", "json", "csv", "markdown")
+@click.argument("query")
+def command(query: str, output_format: str) -> None:
+    """Run QUERY with DuckDB, or the one on stdin if QUERY is -.
+
+    The views are events, priced_events, prices, daily, monthly and sessions, as the last run left them.
+    """
+    from pipeline import sql
+
+    columns, rows = sql.query(open_tables(refresh=False).store, sys.stdin.read() if query == "-" else query)
+    if output_format == "json":
+        names = [name if name not in columns[:index] else f"{name}_{index}" for index, name in enumerate(columns)]
+        output.print_json([dict(zip(names, row, strict=True)) for row in rows])
+    elif output_format == "csv":
+        output.print_csv(columns, rows)
+    elif columns:
+        figures = {
+            name for index, name in enumerate(columns) if any(type(row[index]) in (int, float, Decimal) for row in rows)
+        }
+        shown = [[round(cell, 10) if isinstance(cell, float) else cell for cell in row] for row in rows]
+        show = output.print_table if output_format == "table" else output.print_markdown
+        show(columns, shown, figures=figures)

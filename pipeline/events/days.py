@@ -1,0 +1,35 @@
+"""Dedup across all days, in bounded memory: turns candidates into the content of each day's file."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+
+import polars as pl
+
+from pipeline import workers
+from pipeline.events.candidates import winners
+from warehouse.schema import EVENTS
+
+_ROWS_AT_ONCE = 50_000
+
+
+def deduplicated_days(
+    candidates: pl.LazyFrame, days: Iterable[date], kept: Callable[[list[date]], pl.DataFrame], sizes: dict[date, int]
+) -> Iterator[tuple[date, pl.DataFrame]]:
+    """Each day's winning candidates with the rows that it `kept`, of which there are about `sizes`.
+
+    Duplicates within a day are settled with that day. Only those that span days need a pass over everything.
+    """
+    claims = candidates.select("key", "day").collect()
+    repeated = claims.filter(pl.col("key").is_duplicated())
+    spanning = repeated.unique().filter(pl.col("key").is_duplicated())["key"].implode()
+    counts = dict(claims.group_by("day").len().iter_rows())
+    del claims
+    is_spanning = pl.col("key").is_in(spanning)
+    settled = winners((candidates.filter(is_spanning) if spanning.list.len()[0] else candidates.clear()).collect())
+    for lot in workers.in_lots(sorted(days), lambda day: counts.get(day, 0) + sizes.get(day, 0), _ROWS_AT_ONCE):
+        in_lot = pl.col("day").is_between(lot[0], lot[-1])
+        new = pl.concat([winners(candidates.filter(in_lot).collect().filter(~is_spanning)), settled.filter(in_lot)])
+        rows = pl.concat([kept(lot), new.select(EVENTS.names)]).sort("timestamp", "event_id")
+        by_day = rows.partition_by("day", as_dict=True)
+        for day in lot:
+            yield day, by_day.get((day,), rows.clear())

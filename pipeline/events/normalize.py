@@ -1,0 +1,49 @@
+"""Reads families from `raw/` and normalizes them, on every core when there are many."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+import adapters
+from adapters.kit import Adapter
+from pipeline import workers
+from pipeline.events.candidates import to_frame
+from pipeline.events.catalog import FamilyEntry
+from pipeline.events.normalizer import Family, normalize_families
+from pipeline.lake import Lake
+from warehouse import raw
+
+PARALLEL_ABOVE_RECORDS = 40_000
+_RECORDS_PER_READ = 30_000
+_RECORDS_PER_TASK = 6_000
+Skipped = dict[int, dict[str, int]]
+
+
+def normalize(lake: Lake, agent: str, entries: Sequence[FamilyEntry], skipped: Skipped) -> Iterator[pl.DataFrame]:
+    """Frames of candidates. What the families had to leave out is noted in `skipped`."""
+    adapter = lake.adapter(agent)
+    total = sum(entry.records for entry in entries)
+    parallel = total > PARALLEL_ABOVE_RECORDS and (not adapter or adapters.is_installed(adapter))
+    with lake.progress.task(f"Normalizing {agent}", total) as advance:
+        for result in workers.run_all(normalize_families, _tasks(lake, agent, adapter, entries), parallel=parallel):
+            skipped.update(result.skipped)
+            advance(result.records)
+            yield to_frame(result.candidates, agent, adapter.version if adapter else None)
+
+
+def _tasks(
+    lake: Lake, agent: str, adapter: Adapter | None, entries: Sequence[FamilyEntry]
+) -> Iterator[tuple[str, Adapter | None, list[Family]]]:
+    for lot in workers.in_lots(entries, _records, _RECORDS_PER_READ):
+        family_of = {group: entry.id for entry in lot for group in entry.groups}
+        batches = sorted({batch for entry in lot for batch in entry.batches})
+        segments = defaultdict(list)
+        for segment in raw.read_segments(lake.store, batches, list(family_of)):
+            segments[family_of[segment.group]].append(segment)
+        for task in workers.in_lots(lot, _records, _RECORDS_PER_TASK):
+            yield agent, adapter, [Family(entry.id, segments.pop(entry.id)) for entry in task]
+
+
+def _records(entry: FamilyEntry) -> int:
+    return entry.records

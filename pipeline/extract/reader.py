@@ -1,0 +1,182 @@
+"""Turns what is new in one file into segments. This runs in the workers, which import no Polars."""
+
+import hashlib
+import os
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from adapters.kit import Adapter, Context, JsonLines, LogFile, Record, Snapshots, UnusableError, limits
+from adapters.kit.records import hide_paths
+from pipeline.extract import lines
+from pipeline.extract.cursors import Cursor
+from pipeline.extract.finding import FoundFile
+from warehouse.digest import digest, number
+from warehouse.segment import Segment
+
+_encode = msgspec.json.Encoder().encode
+_HASH_BYTES = 8
+_BYTES_PER_ENTRY = 512
+
+
+class Collector(NamedTuple):
+    machine: str
+    person: str
+    timezone: str
+    hide_paths: bool
+
+
+class Outcome(NamedTuple):
+    file: FoundFile
+    cursor: Cursor | None
+    """None if the file could not be opened, and is to be tried again."""
+    segments: Sequence[Segment] = ()
+    error: str | None = None
+    bytes_read: int = 0
+    barren: int = 0
+    """How many lines, or their like, were read, if none had usage."""
+    has_usage: bool = False
+
+
+class Reader(NamedTuple):
+    adapter: Adapter
+    collector: Collector
+
+    def read(self, found: FoundFile, cursor: Cursor | None) -> Outcome:
+        source = self.adapter.sources[found.source]
+        file = LogFile(Path(found.path), Path(found.root))
+        try:
+            if isinstance(source, Snapshots):
+                return self._snapshot(found, file, source, cursor or _new_cursor())
+            return self._lines(found, file, source, cursor)
+        except FileNotFoundError:
+            return Outcome(found, None)
+        except OSError as error:
+            return Outcome(found, None, error=error.strerror or "unreadable")
+        except Exception as error:
+            # One strange file must not stop the others. Only our own messages are sure to hold none of its text.
+            problem = str(error) if isinstance(error, UnusableError) else f"unexpected {type(error).__name__}"
+            if os.environ.get("SPENDLAKE_DEBUG") and not isinstance(error, UnusableError):
+                raise
+            kept = cursor if cursor and isinstance(source, Snapshots) else _new_cursor()
+            return Outcome(found, msgspec.structs.replace(kept, stamp=found.stamp, problem=problem))
+
+    def _lines(self, found: FoundFile, file: LogFile, source: JsonLines, cursor: Cursor | None) -> Outcome:
+        if found.path.endswith(".zst"):
+            cursor, tail = _new_cursor(), None
+            with lines.open_compressed(found.path) as stream:
+                read = lines.read_lines(stream, source, 0, limits.MAX_DECOMPRESSED_BYTES, file.skipped)
+            if not read.reached_end:
+                file.skip("too large")
+            read = read._replace(reached_end=True)
+            head = digest(Path(found.path).name.encode("utf-8", "replace"))
+        else:
+            with lines.open_plain(found.path) as stream:
+                head = lines.head(stream)
+                if not (cursor and _only_grew(found, cursor, head, lines.tail(stream, cursor.offset))):
+                    cursor = _new_cursor()
+                stream.seek(cursor.offset)
+                read = lines.read_lines(stream, source, cursor.offset, lines.BYTES_PER_READING, file.skipped)
+                tail = lines.tail(stream, read.offset)
+        segments = []
+        if read.records:
+            group = source.group(file.path) if source.group else None
+            segment = self._segment(file, "lines", cursor, group, read.records)
+            context = source.context(file) if source.context else None
+            segment.head, segment.end, segment.context = head, read.offset, self._json([context]) if context else None
+            segments.append(segment)
+        file.skipped.update(cursor.skipped)
+        advanced = Cursor(
+            cursor.log,
+            stamp=found.stamp if read.reached_end else None,
+            position=cursor.position + len(read.records),
+            offset=read.offset,
+            head=head,
+            tail=tail,
+            entries=cursor.entries + read.lines,
+            skipped=dict(file.skipped),
+        )
+        has_usage = _has_usage(read.records)
+        return Outcome(found, advanced, segments, None, read.offset - cursor.offset, read.lines, has_usage)
+
+    def _snapshot(self, found: FoundFile, file: LogFile, source: Snapshots, cursor: Cursor) -> Outcome:
+        before = {cursor.seen[at : at + _HASH_BYTES] for at in range(0, len(cursor.seen), _HASH_BYTES)}
+        now: dict[bytes, None] = {}
+        new: defaultdict[str | None, list[Record]] = defaultdict(list)
+        holds_usage = False
+        for record in source.read(file) if found.stamp.size or found.stamp.wal_size else ():
+            mark = hashlib.sha256(_encode(record)).digest()[:_HASH_BYTES]
+            if mark not in before and mark not in now:
+                new[source.group(record) if source.group else None].append(record)
+            now[mark] = None
+            holds_usage = holds_usage or not isinstance(record, Context)
+        segments = [self._segment(file, "snapshot", cursor, group, records) for group, records in new.items()]
+        advanced = Cursor(
+            cursor.log,
+            stamp=found.stamp,
+            position=cursor.position + 1,
+            seen=b"".join(now),
+            entries=len(now) + file.skipped.total(),
+            skipped=dict(file.skipped),
+        )
+        growth = found.stamp.size - cursor.stamp.size if cursor.stamp else 0
+        barren = 0 if holds_usage else max(growth, 0) // _BYTES_PER_ENTRY
+        has_usage = any(map(_has_usage, new.values()))
+        return Outcome(found, advanced, segments, None, found.stamp.size, barren, has_usage)
+
+    def _segment(
+        self,
+        file: LogFile,
+        kind: Literal["lines", "snapshot"],
+        cursor: Cursor,
+        group: str | None,
+        records: list[Record],
+    ) -> Segment:
+        source = digest(os.fsencode(file.path.relative_to(file.root).as_posix()))
+        links = self.adapter.links(records) if self.adapter.links else ()
+        return Segment(
+            group=number(source if group is None else group),
+            links=sorted(set(map(number, links))),
+            kind=kind,
+            source=source,
+            log=cursor.log,
+            position=cursor.position,
+            count=len(records),
+            head=None,
+            end=None,
+            extraction=self.adapter.extraction,
+            read_at=time.time_ns() // 1000,
+            machine=self.collector.machine,
+            person=self.collector.person,
+            timezone=self.collector.timezone,
+            context=None,
+            records=self._json(records),
+        )
+
+    def _json(self, records: list[Record]) -> str:
+        if self.collector.hide_paths:
+            hide_paths(records)
+        return _encode(records).decode()
+
+
+def read_files(task: tuple[Reader, Sequence[tuple[FoundFile, Cursor | None]]]) -> list[Outcome]:
+    reader, files = task
+    return [reader.read(found, cursor) for found, cursor in files]
+
+
+def _new_cursor() -> Cursor:
+    return Cursor(log=os.urandom(8).hex())
+
+
+def _only_grew(found: FoundFile, cursor: Cursor, head: str, tail: str) -> bool:
+    """A file that changed and kept its size was edited in place."""
+    same_file = not cursor.stamp or (found.stamp.inode == cursor.stamp.inode and found.stamp.size > cursor.stamp.size)
+    return same_file and (head, tail) == (cursor.head, cursor.tail)
+
+
+def _has_usage(records: Sequence[Record]) -> bool:
+    return not all(isinstance(record, Context) for record in records)

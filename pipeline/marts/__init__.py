@@ -1,0 +1,1 @@
+"""Summaries of `priced_events`, with days cut in the user's time zone."""

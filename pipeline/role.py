@@ -1,0 +1,66 @@
+"""Any machine may add to `raw/`. One, the builder, writes everything else."""
+
+import re
+
+import msgspec
+
+from pipeline import __version__
+from pipeline.lake import Lake
+from warehouse import layout
+from warehouse.descriptor import Descriptor, read_descriptor
+from warehouse.errors import SpendlakeError
+
+
+def become_builder(lake: Lake, *, take_over: bool = False) -> None:
+    """Raises unless this machine may build. The first machine to build a warehouse is its builder."""
+    if _check(lake, lake.descriptor, take_over=take_over):
+        return
+    with lake.store.lock("builder") as store:
+        lake.descriptor = read_descriptor(store)
+        if not _check(lake, lake.descriptor, take_over=take_over):
+            price_version = lake.descriptor.price_version if lake.descriptor else None
+            lake.descriptor = _describe(lake, price_version)
+            store.save(layout.DESCRIPTOR, lake.descriptor)
+
+
+def record_price_version(lake: Lake, version: str) -> None:
+    if lake.descriptor and lake.descriptor.price_version != version:
+        with lake.store.lock("builder") as store:
+            if _check(lake, stored := read_descriptor(store), take_over=False) and stored:
+                lake.descriptor = msgspec.structs.replace(stored, price_version=version)
+                store.save(layout.DESCRIPTOR, lake.descriptor)
+
+
+def not_the_builder(descriptor: Descriptor) -> str:
+    return (
+        f"The machine {descriptor.builder} builds this warehouse's tables, and others only collect and read. "
+        "To build them here from now on, run `spendlake run --take-over`."
+    )
+
+
+def _check(lake: Lake, stored: Descriptor | None, *, take_over: bool) -> bool:
+    """Whether the warehouse already names this machine, with these settings."""
+    if stored is None:
+        return False
+    if stored.builder != lake.machine and not take_over:
+        raise SpendlakeError(not_the_builder(stored))
+    if _release(stored.spendlake_version) > _release(__version__):
+        raise SpendlakeError(
+            f"spendlake {stored.spendlake_version} built these tables, and this is {__version__}. "
+            "Upgrade it, or read them with --no-refresh."
+        )
+    return stored == _describe(lake, stored.price_version)
+
+
+def _describe(lake: Lake, price_version: str | None) -> Descriptor:
+    return Descriptor(
+        spendlake_version=__version__,
+        builder=lake.machine,
+        timezone=(lake.zone if lake.settings.timezone else lake.machine_zone).key,
+        cost_mode=lake.settings.cost_mode,
+        price_version=price_version,
+    )
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]

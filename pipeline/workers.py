@@ -1,0 +1,100 @@
+"""A process on each core, for work that is large enough to repay starting them."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+_TASKS_AHEAD_PER_WORKER = 4
+_MOST_WORKERS = 61  # The limit of a pool on Windows.
+_pool: ProcessPoolExecutor | None = None
+
+
+def in_lots(items: Iterable[Task], weight: Callable[[Task], int], limit: int) -> Iterator[list[Task]]:
+    """Consecutive items, cut whenever their weight reaches the limit."""
+    lot, total = [], 0
+    for item in items:
+        lot.append(item)
+        total += weight(item)
+        if total >= limit:
+            yield lot
+            lot, total = [], 0
+    if lot:
+        yield lot
+
+
+def run_all(work: Callable[[Task], Result], tasks: Iterable[Task], *, parallel: bool) -> Iterator[Result]:
+    """The results in order. Only a few tasks are ever ahead of the caller, so memory does not grow with the job.
+
+    The first tasks start at once, and the caller can do other work before it takes a result.
+    """
+    if not parallel or not _can_start():
+        return map(work, tasks)
+    pool, tasks = _start(), iter(tasks)
+    ahead = deque(pool.submit(work, task) for task in islice(tasks, _cores() * _TASKS_AHEAD_PER_WORKER))
+    return _in_order(pool, work, tasks, ahead)
+
+
+def release() -> None:
+    """Lets the workers go. They are kept between the steps of one run."""
+    global _pool
+    if _pool:
+        _pool.shutdown(wait=False, cancel_futures=True)
+        _pool = None
+
+
+def _in_order(
+    pool: ProcessPoolExecutor, work: Callable[[Task], Result], tasks: Iterator[Task], ahead: deque[Future[Result]]
+) -> Iterator[Result]:
+    try:
+        while ahead:
+            ahead.extend(pool.submit(work, task) for task in islice(tasks, 1))
+            yield ahead.popleft().result()
+    except BaseException:
+        release()
+        raise
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_WORKERS)
+
+
+def _can_start() -> bool:
+    import multiprocessing
+
+    # A daemonic process, such as a prefork Celery worker, may have no children.
+    return _cores() > 1 and not multiprocessing.current_process().daemon
+
+
+def _start() -> ProcessPoolExecutor:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    global _pool
+    # A fork after any Polars query hangs.
+    _pool = _pool or ProcessPoolExecutor(_cores(), multiprocessing.get_context("spawn"), _follow_parent)
+    return _pool
+
+
+def _follow_parent() -> None:
+    """A worker leaves Ctrl-C to its parent, and ends when the parent is killed."""
+    import multiprocessing
+    import signal
+    import threading
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,0 +1,19 @@
+import pytest
+from hypothesis import settings
+
+from tests.support import Machine
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _scratch_home(tmp_path_factory, monkeypatch):
+    """No test sees the real home folder, and an adapter's own fault is raised instead of counted."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("unused-home")))
+    monkeypatch.setenv("SPENDLAKE_DEBUG", "1")
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)

@@ -1,0 +1,124 @@
+"""A scratch machine to run the product on."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from adapters.kit import Host
+from pipeline import build
+from pipeline.events.step import build_events
+from pipeline.extract.cursors import reading_so_far
+from pipeline.lake import Lake
+from warehouse import scan
+from warehouse.schema import EVENTS, MARTS, PRICED_EVENTS, TOKEN_COLUMNS
+
+CANARY = "CANARY do not store"
+TABLES = {table.name: table for table in (EVENTS, PRICED_EVENTS, *MARTS)}
+
+
+def program(name):
+    """The path of a program that a test needs. Without it the test skips, except in CI."""
+    if path := shutil.which(name):
+        return path
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+class Machine:
+    """A home folder and a warehouse. Several machines can be given one `warehouse`."""
+
+    def __init__(self, root, name="laptop-a", warehouse=None, platform="linux"):
+        self.home = Path(root) / name
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.warehouse = warehouse or Path(root) / "warehouse"
+        self.platform = platform
+        self.adapters = {}
+        self.env = {
+            "HOME": str(self.home),
+            "USERPROFILE": str(self.home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            "XDG_CONFIG_HOME": str(self.home / ".config"),
+            "SPENDLAKE_WAREHOUSE": str(self.warehouse),
+            "SPENDLAKE_MACHINE": name,
+            "SPENDLAKE_PERSON": "person-1",
+        }
+
+    def write(self, path, content, mode="wb"):
+        """Writes bytes, text, or a JSON document below the home folder."""
+        target = self.home / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, bytes):
+            content = (content if isinstance(content, str) else json.dumps(content)).encode()
+        with target.open(mode) as file:
+            file.write(content)
+        return target
+
+    def append(self, path, *lines):
+        """Appends JSON lines. A line that is text or bytes is written as it is."""
+        encoded = (line if isinstance(line, str | bytes) else json.dumps(line) for line in lines)
+        return self.write(path, b"".join((x if isinstance(x, bytes) else x.encode()) + b"\n" for x in encoded), "ab")
+
+    def configure(self, toml):
+        return self.write(".config/spendlake/spendlake.toml", toml)
+
+    def lake(self, **flags):
+        lake = Lake.open(Host(self.home, self.env, self.platform), **flags)
+        lake.replaced_adapters = self.adapters
+        return lake
+
+    def refresh(self, *agents):
+        return build.refresh(self.lake(), agents)
+
+    def events(self, agent):
+        """Reads the agent's logs and returns its events, in order of time. Nothing is priced."""
+        lake = self.lake()
+        build.collect(lake, [agent])
+        build_events(lake, agent)
+        return self.table("events").filter(agent=agent)
+
+    def table(self, name):
+        frame = scan.read(self.lake().store, TABLES[name])
+        return frame.sort("timestamp", "agent", "event_id") if "event_id" in frame.columns else frame
+
+    def tables(self):
+        return {name: self.table(name).to_dicts() for name in TABLES}
+
+    def skipped(self):
+        """How many lines were skipped for each reason."""
+        counts = {}
+        for lines in reading_so_far(self.lake().store).skipped:
+            counts[lines.reason] = counts.get(lines.reason, 0) + lines.count
+        return counts
+
+    def stored_text(self):
+        """All that the warehouse holds, decoded."""
+        files = (path for path in Path(self.warehouse).rglob("*") if path.is_file())
+        return "\n".join(
+            pl.read_parquet(path).write_json() if path.suffix == ".parquet" else path.read_text(errors="replace")
+            for path in files
+        )
+
+    def cli(self, *arguments, code=0, stdin=None):
+        """Runs the real program, and checks its exit code."""
+        command = [shutil.which("spendlake", path=self.env["PATH"]), *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.env, cwd=self.home, input=stdin or "", capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == code, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def sql(self, query):
+        return json.loads(self.cli("sql", "--format", "json", query).stdout)
+
+
+def sums(events):
+    """The token columns that are not 0, without their suffix: `{"input": 10, "cache_read": 90}`."""
+    return {name.removesuffix("_tokens"): total for name in TOKEN_COLUMNS if (total := events[name].sum())}

@@ -1,0 +1,18 @@
+"""Hashes that are alike on every machine and in every release."""
+
+import hashlib
+
+import msgspec
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def fingerprint(*values: object) -> str:
+    return digest(msgspec.json.encode(values, order="deterministic"))
+
+
+def number(name: str) -> int:
+    """A name as a 64-bit integer."""
+    return int.from_bytes(hashlib.sha256(name.encode("utf-8", "replace")).digest()[:8], signed=True)

@@ -1,0 +1,96 @@
+"""Batches of `raw/`: immutable Parquet files of segments, each named by its time and the hash of its content."""
+
+import io
+import json
+import time
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+import polars as pl
+
+from warehouse import layout
+from warehouse.digest import digest
+from warehouse.errors import DamagedFileError
+from warehouse.scan import PARQUET_ERRORS, read
+from warehouse.scan import reading as decoding
+from warehouse.segment import SEGMENTS, Segment
+from warehouse.store import Store
+
+BATCH_BYTES = 12 * 2**20
+"""How much JSON a writer gathers before it publishes a batch."""
+_ROW_GROUP_BYTES = 2**20
+
+
+class Summary(NamedTuple):
+    """What a batch holds, without its records. A batch of a newer format has no `segments`."""
+
+    spendlake_version: str
+    segments: pl.DataFrame | None
+
+
+def to_frame(segments: Sequence[Segment]) -> pl.DataFrame:
+    columns = zip(*map(msgspec.structs.astuple, segments), strict=True)
+    return pl.DataFrame(dict(zip(SEGMENTS.names, map(list, columns), strict=True)), schema=SEGMENTS.polars_schema())
+
+
+def write_batch(
+    store: Store, agent: str, segments: pl.DataFrame, *, spendlake_version: str, supersedes: Iterable[str] = ()
+) -> str:
+    """Publishes one machine's segments, sorted by group so that a reader of a few groups skips the rest."""
+    size = int(segments["records"].str.len_bytes().sum())
+    buffer = io.BytesIO()
+    segments.sort("group", maintain_order=True).write_parquet(
+        buffer,
+        compression="zstd",
+        statistics=True,
+        row_group_size=max(segments.height * _ROW_GROUP_BYTES // max(size, 1), 1),
+        metadata={
+            "format_version": str(layout.FORMAT_VERSION),
+            "spendlake_version": spendlake_version,
+            "supersedes": json.dumps(sorted(supersedes)),
+        },
+    )
+    data = buffer.getvalue()
+    key = layout.raw_batch(
+        segments["machine"][0], agent, f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{digest(data)}"
+    )
+    store.write(key, data)
+    return key
+
+
+def summarize(key: str, data: bytes) -> Summary | None:
+    """None if the batch is damaged."""
+    if not key.endswith(f"-{digest(data)}.parquet"):
+        return None
+    try:
+        metadata = pl.read_parquet_metadata(io.BytesIO(data))
+        if int(metadata["format_version"]) > layout.FORMAT_VERSION:
+            return Summary(metadata["spendlake_version"], None)
+        columns = ["group", "links", "count", "kind", "extraction"]
+        return Summary(metadata["spendlake_version"], pl.read_parquet(data, columns=columns))
+    except (*PARQUET_ERRORS, KeyError, ValueError):
+        return None
+
+
+def read_segments(store: Store, keys: Collection[str], groups: Sequence[int]) -> list[Segment]:
+    streams = store.snapshots(keys)
+    if missing := set(keys) - set(streams):
+        raise DamagedFileError(min(missing))
+    with decoding(SEGMENTS):
+        batches = pl.scan_parquet(list(streams.values()), schema=SEGMENTS.polars_schema(), hive_partitioning=False)
+        wanted = pl.col("group").is_between(min(groups), max(groups)) & pl.col("group").is_in(groups)
+        return [Segment(*row) for row in batches.filter(wanted).collect().iter_rows()]
+
+
+def merge_batches(store: Store, agent: str, keys: Sequence[str], *, spendlake_version: str) -> str:
+    """Publishes one batch with the segments of all. The caller deletes the others once it has recorded that."""
+    segments = read(store, SEGMENTS, keys).unique(["log", "group", "position", "read_at"], maintain_order=True)
+    return write_batch(store, agent, segments, spendlake_version=spendlake_version, supersedes=keys)
+
+
+def set_aside(store: Store, key: str, data: bytes) -> str:
+    target = f"{layout.QUARANTINE}/{key.removeprefix(f'{layout.RAW}/')}.damaged"
+    store.write(target, data)
+    store.delete(key)
+    return target
