@@ -1,0 +1,43 @@
+"""Prices events by the warehouse's table and the user's terms. It only reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pipeline.prices.install import INSTALLED, Installed
+from pipeline.prices.shelf import Shelf
+from pipeline.prices.user_terms import UserTerms
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from pipeline.lake import Lake
+    from pricing_tables.book import PriceBook
+
+
+def load_pricer(lake: Lake, version: str | None = None) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """A function from the columns of `events` to those of `priced_events`, which keeps the order of rows."""
+    from pricing_tables.costs import price_events
+
+    return partial(price_events, book=load_book(lake, version))
+
+
+def load_book(lake: Lake, version: str | None = None) -> PriceBook:
+    """A machine that does not build the warehouse uses the builder's terms, so that both get the same dollars."""
+    from pricing_tables.book import PriceBook
+
+    shelf = Shelf(lake.store)
+    installed = lake.store.load(INSTALLED, Installed)
+    if installed and not lake.is_builder:
+        terms = installed.terms
+    else:
+        own = UserTerms(lake)
+        terms = installed.terms if installed and installed.terms_digest == own.digest else own.parse()
+    return PriceBook(shelf.read(shelf.choose(version) if version else active_version(lake, shelf)), terms)
+
+
+def active_version(lake: Lake, shelf: Shelf) -> str:
+    installed = None if lake.is_builder else lake.store.load(INSTALLED, Installed)
+    return installed.version if installed else shelf.choose(lake.settings.prices.version)

@@ -1,0 +1,86 @@
+"""Gathers what the settings and `custom-pricing.json` say about prices."""
+
+from __future__ import annotations
+
+import hashlib
+from datetime import date, datetime, time, timedelta
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+import adapters
+from pipeline.settings import config_folder
+from pricing_tables import PRICING_VERSION
+from pricing_tables.terms import Subscription, Terms
+from warehouse.errors import SpendlakeError
+
+if TYPE_CHECKING:
+    from pipeline.lake import Lake
+
+OVERRIDES_FILE = "custom-pricing.json"
+_MAX_FILE_BYTES = 2**20
+
+
+class UserTerms:
+    """Reading the overrides needs pydantic, so a digest tells first whether they changed."""
+
+    def __init__(self, lake: Lake) -> None:
+        self._path = config_folder(lake.host) / OVERRIDES_FILE
+        self._file = self._read_file()
+        self._entries = lake.settings.prices.overrides
+        self._plain = _from_settings(lake)
+        inputs = msgspec.json.encode([PRICING_VERSION, self._plain, self._entries, self._file], order="deterministic")
+        self.digest = hashlib.sha256(inputs).hexdigest()[:16]
+
+    def parse(self) -> Terms:
+        if not self._entries and not self._file:
+            return self._plain
+        from pricing_tables.custom_pricing import from_entries, from_file
+
+        in_file = from_file(self._file, OVERRIDES_FILE, str(self._path))
+        in_settings = from_entries(list(self._entries), "settings", "`prices.overrides` in the settings")
+        overrides = (*in_file.overrides, *in_settings.overrides)
+        return replace(
+            self._plain,
+            overrides=tuple({(override.model, override.start): override for override in overrides}.values()),
+            aliases=in_file.aliases | in_settings.aliases | self._plain.aliases,
+        )
+
+    def _read_file(self) -> bytes:
+        try:
+            with self._path.open("rb") as file:
+                data = file.read(_MAX_FILE_BYTES + 1)
+        except (FileNotFoundError, NotADirectoryError):
+            return b""
+        except OSError as error:
+            raise SpendlakeError(f"Cannot read {self._path}: {error.strerror}.") from None
+        if len(data) > _MAX_FILE_BYTES:
+            raise SpendlakeError(
+                f"{self._path} is over 1 MB. Give a whole catalog to `spendlake prices update --from`."
+            )
+        return data
+
+
+def _from_settings(lake: Lake) -> Terms:
+    def start_of(day: date | None, days_later: int = 0) -> datetime | None:
+        if day is None:
+            return None
+        within_reach = min(max(day, date(2000, 1, 1)), date(2200, 1, 1))
+        return datetime.combine(within_reach + timedelta(days_later), time(), lake.zone)
+
+    settings, agents = lake.settings, lake.settings.agents
+    return Terms(
+        cost_mode=settings.cost_mode,
+        discount_percent=settings.prices.discount_percent,
+        aliases=settings.prices.aliases,
+        local_models=settings.prices.local_models,
+        billing_types={name: agent.billing_type for name, agent in agents.items() if agent.billing_type},
+        usd_per_credit={name: a.usd_per_credit for name, a in agents.items() if a.usd_per_credit is not None},
+        subscriptions=tuple(
+            Subscription(
+                adapters.canonical_name(plan.agent), plan.person, start_of(plan.since), start_of(plan.until, 1)
+            )
+            for plan in settings.plans
+        ),
+    )

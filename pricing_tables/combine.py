@@ -1,0 +1,83 @@
+"""One schedule for each provider's model, out of catalogs that overlap."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from pricing_tables import gaps
+from pricing_tables.catalogs import Catalog, genai_prices, litellm, openrouter
+from pricing_tables.derive import enriched
+from pricing_tables.gaps import Schedules
+from pricing_tables.names import undated
+from pricing_tables.providers import OPENROUTER, maker_of
+from pricing_tables.rates import Period, Schedule
+
+_Offers = dict[tuple[str, str], list[Schedule]]
+
+
+def rank(source: str, schedule: Schedule) -> int:
+    """Lower goes first. genai-prices has the makers' history, LiteLLM knows the hosts, OpenRouter knows itself."""
+    order = [genai_prices.SOURCE, litellm.SOURCE, openrouter.SOURCE]
+    if schedule.provider == OPENROUTER:
+        order = [openrouter.SOURCE, genai_prices.SOURCE, litellm.SOURCE]
+    elif schedule.provider not in (maker_of(schedule.model), "vertex"):
+        order = [litellm.SOURCE, genai_prices.SOURCE, openrouter.SOURCE]
+    return order.index(source) if source in order else 0
+
+
+def present(schedule: Schedule, now: datetime) -> Period:
+    return schedule.at(now) or schedule.periods[0]
+
+
+def signed_quote(period: Period) -> str:
+    return f"{period.source}:{period.quote}"
+
+
+def combine(catalogs: Iterable[Catalog], now: datetime) -> Schedules:
+    offers: _Offers = {}
+    for catalog in catalogs:
+        for key, schedule in catalog.schedules.items():
+            offers.setdefault(key, []).append(schedule)
+    for rivals in offers.values():
+        rivals.sort(key=lambda schedule: rank(schedule.periods[0].source, schedule))
+    return gaps.fill_gaps({key: _best(key, offers, now) for key in offers if not _is_snapshot(key, offers, now)})
+
+
+def _is_snapshot(key: tuple[str, str], offers: _Offers, now: datetime) -> bool:
+    """A dated name that LiteLLM alone lists, at its model's price. Without rows it gets the model's history."""
+    best = offers[key][0]
+    twin = _with_history(best, offers, now) if best.periods[0].source == litellm.SOURCE else None
+    return twin is not None and twin.provider == best.provider
+
+
+def _best(key: tuple[str, str], offers: _Offers, now: datetime) -> Schedule:
+    best, *others = rivals = offers[key]
+    provider, model = key
+    if best.periods[0].source == litellm.SOURCE and (dated := _with_history(best, offers, now)):
+        best, others = replace(dated, provider=provider, model=model), rivals
+    # Another name for a model has the model's tiers and multipliers.
+    donors = others or offers.get((provider, (best.source_key or model).lower()), [])[1:]
+    for donor in (present(schedule, now) for schedule in donors):
+        lacks_search = all(period.web_search_usd is None for period in best.periods)
+        periods = [enriched(period, donor) for period in best.periods]
+        best = best.with_periods(
+            replace(p, web_search_usd=donor.web_search_usd) if lacks_search else p for p in periods
+        )
+    quotes = [present(other, now) for other in others if present(other, now).quote != present(best, now).quote]
+    is_implied = any(schedule.provider_is_implied for schedule in rivals)
+    return replace(best, provider_is_implied=is_implied, other_quotes=tuple(map(signed_quote, quotes)))
+
+
+def _with_history(schedule: Schedule, offers: _Offers, now: datetime) -> Schedule | None:
+    """The entry of genai-prices for the same model at the same price, under its undated name or at its maker."""
+    model = undated(schedule.model)
+    maker = maker_of(model)
+    if schedule.provider not in (maker, "vertex"):
+        return None
+    for provider in (schedule.provider, maker or ""):
+        for twin in offers.get((provider, model), ()):
+            is_same = present(twin, now).quote == present(schedule, now).quote
+            if is_same and twin.periods[0].source == genai_prices.SOURCE:
+                return twin
+    return None

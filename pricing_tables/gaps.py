@@ -1,0 +1,123 @@
+"""spendlake's own table: what the catalogs lack or get wrong. It goes before all of them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from pricing_tables.derive import carried_tier
+from pricing_tables.names import ANY_FREE_MODEL, claude_spelling, undated
+from pricing_tables.providers import OPENROUTER
+from pricing_tables.rates import FREE, STANDARD, Period, Rate, Schedule, TokenPrices, tidy
+
+SOURCE = "spendlake"
+Schedules = dict[tuple[str, str], Schedule]
+
+
+def _day(text: str) -> datetime:
+    return datetime.fromisoformat(f"{text}T00:00Z")
+
+
+# Anthropic's pricing page. LiteLLM dropped these when the mode was withdrawn.
+_FAST_MULTIPLIERS = {"claude-opus-4-6": 6.0, "claude-opus-4-7": 6.0, "claude-opus-4-8": 2.0}
+
+# The last day is that of the cut, and the rates are those before it, by band. genai-prices overwrote Gemini's in
+# October 2025, without a date, and gives o3 today's read rate for all time.
+_EARLIER_CACHE_READS = {
+    "gemini-2.5-pro": (_day("2025-10-01"), (0.31, 0.625)),
+    "gemini-2.5-flash": (_day("2025-10-01"), (0.075,)),
+    "gemini-2.5-flash-lite": (_day("2025-10-01"), (0.025,)),
+    "o3": (_day("2025-06-10"), (2.5,)),
+}
+
+# A retired name that is still served, at another model's rates. The date is LiteLLM's.
+_REROUTED = {("xai", "grok-code-fast-1"): (_day("2026-05-15"), ("xai", "grok-build-0.1"))}
+
+# DeepSeek doubles its rates in these hours: daily at first, then on weekdays. genai-prices says so only in comments.
+_PEAK_MODELS = ("deepseek-flash", "deepseek-v4-flash", "deepseek-v4-pro")
+_PEAK_HOURS = "01:00-04:00,06:00-10:00"
+_PEAK_DAILY_FROM, _PEAK_WEEKDAYS_FROM = _day("2026-08-17"), _day("2026-08-23")
+
+# From Claude 4.5 on, a regional Bedrock profile costs this much of the global one. LiteLLM lists only some.
+_BEDROCK_PROFILES = {"us": 1.1, "eu": 1.1, "au": 1.1, "jp": 1.1, "apac": 1.1, "us-gov": 1.2}
+_SAME_IN_EVERY_REGION = ("claude-sonnet-4-2025",)
+
+
+def fill_gaps(schedules: Schedules) -> Schedules:
+    """Corrects the models that are there, under every name that they have."""
+    filled = {key: _corrected(schedule, schedules) for key, schedule in schedules.items()}
+    free = Schedule(OPENROUTER, ANY_FREE_MODEL, (Period(None, SOURCE, (Rate(FREE),)),))
+    return {schedule.key: schedule for schedule in (free, *_bedrock_profiles(filled))} | filled
+
+
+def _corrected(schedule: Schedule, schedules: Schedules) -> Schedule:
+    provider = schedule.provider
+    model = undated((schedule.source_key or schedule.model).lower().rpartition("/")[2])
+    if provider in ("anthropic", OPENROUTER) and (fast := _FAST_MULTIPLIERS.get(claude_spelling(model))):
+        return schedule.with_periods(_with_fast_mode(period, fast) for period in schedule.periods)
+    if provider in ("google", "vertex", "openai") and model in _EARLIER_CACHE_READS:
+        cut, reads = _EARLIER_CACHE_READS[model]
+        if (first := schedule.at(None)) and (later := schedule.at(cut)):
+            return schedule.with_periods([*schedule.periods, replace(later, start=cut), _with_reads(first, reads)])
+    if (provider, model) in _REROUTED:
+        start, key = _REROUTED[provider, model]
+        if key in schedules and (successor := schedules[key].at(start)):
+            return schedule.with_periods([*schedule.periods, replace(successor, start=start, source=SOURCE)])
+    if provider == "deepseek" and model in _PEAK_MODELS and schedule.periods[0].source != "litellm":
+        return _with_peak_hours(schedule)
+    if provider == OPENROUTER and "gemini" in model:
+        return schedule.with_periods(map(_with_storage_fee, schedule.periods))
+    return schedule
+
+
+def _with_fast_mode(period: Period, fast: float) -> Period:
+    if period.multipliers.fast:
+        return period
+    return replace(period, source=SOURCE, multipliers=period.multipliers._replace(fast=fast))
+
+
+def _with_reads(period: Period, reads: tuple[float, ...]) -> Period:
+    bands = zip(period.in_tier(STANDARD), reads, strict=False)
+    standard = tuple(replace(rate, prices=rate.prices._replace(cache_read=read)) for rate, read in bands)
+    corrected = replace(period, source=SOURCE, rates=standard)
+    tiers = (rate for tier in period.tiers[1:] for rate in carried_tier(corrected, period, tier))
+    return replace(corrected, rates=(*standard, *tiers))
+
+
+def _with_peak_hours(schedule: Schedule) -> Schedule:
+    periods = []
+    for start in {_PEAK_DAILY_FROM, _PEAK_WEEKDAYS_FROM, *(period.start for period in schedule.periods)}:
+        if period := schedule.at(start):
+            rates = [rate for rate in period.rates if not rate.hours_utc]
+            if start and start >= _PEAK_DAILY_FROM:
+                weekdays = "12345" if start >= _PEAK_WEEKDAYS_FROM else None
+                rates.append(Rate(period.base.times(2), hours_utc=_PEAK_HOURS, weekdays=weekdays))
+            periods.append(replace(period, start=start, source=SOURCE, rates=tuple(rates)))
+    return schedule.with_periods(periods)
+
+
+def _with_storage_fee(period: Period) -> Period:
+    """OpenRouter's write rate for Gemini is only the storage, which comes on top of the input rate."""
+
+    def whole(prices: TokenPrices) -> TokenPrices:
+        if prices.cache_create_5m >= prices.input:
+            return prices
+        write = tidy(prices.input + prices.cache_create_5m)
+        return prices._replace(cache_create_5m=write, cache_create_1h=write)
+
+    return replace(period, rates=tuple(replace(rate, prices=whole(rate.prices)) for rate in period.rates))
+
+
+def _bedrock_profiles(schedules: Schedules) -> Iterator[Schedule]:
+    for (provider, model), schedule in schedules.items():
+        name = model.removeprefix("global.anthropic.")
+        if provider != "bedrock" or name == model or name.startswith(_SAME_IN_EVERY_REGION):
+            continue
+        for region, factor in _BEDROCK_PROFILES.items():
+            periods = (_scaled(period, factor) for period in schedule.periods)
+            yield Schedule(provider, f"{region}.anthropic.{name}", tuple(periods), provider_is_implied=True)
+
+
+def _scaled(period: Period, factor: float) -> Period:
+    rates = tuple(replace(rate, prices=rate.prices.times(factor)) for rate in period.rates)
+    return replace(period, source=SOURCE, rates=rates)

@@ -1,0 +1,135 @@
+"""From a model's name in a log to its schedule. Only whole names match: never a prefix, a part or a near miss."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pricing_tables.providers import LOCAL_SERVERS, OPENROUTER, maker_of, provider_name
+from pricing_tables.rates import PriceTable, Schedule
+
+ANY_FREE_MODEL = "*:free"
+_LONGEST_NAME = 300
+_HIDES_THE_MODEL = frozenset({"auto", "default", "codex-auto-review", "kimi-for-coding"})
+# OpenRouter's spellings of makers whose open models it sells at other hosts' rates.
+_OPENROUTER_VENDORS = ("z-ai/", "moonshotai/", "qwen/", "mistralai/")
+_SHORT_NAMES = {
+    "gemini-3-pro": "gemini-3-pro-preview",
+    "gemini-3-flash": "gemini-3-flash-preview",
+    "gemini-3.1-pro": "gemini-3.1-pro-preview",
+    "k3": "kimi-k3",
+    "grok-build": "grok-build-0.1",
+}
+_DATE = re.compile(r"(@(\d{8}|default|latest)|-20\d{6}|-20\d\d-\d\d-\d\d)$")
+_EFFORT = re.compile(r"(-(minimal|low|medium|high|xhigh|thinking)| ?\((minimal|low|medium|high|xhigh|thinking)\))$")
+_BEDROCK_VERSION = re.compile(r"-v\d+(:\d+)?$")
+_BEDROCK_PREFIX = re.compile(r"^((global|us|eu|au|jp|apac|us-gov)\.)?(anthropic\.|openai\.)?")
+_VENDOR_PREFIX = re.compile(r"(anthropic|openai|google|gemini|xai|deepseek|openrouter|bedrock|azure)(:|--)")
+_CLAUDE_VERSION_FIRST = re.compile(r"claude-(\d+(?:-\d{1,2})?)-([a-z]+)(.*)")
+_CLAUDE_FAMILY_FIRST = re.compile(r"claude-([a-z]+)-(3(?:-\d)?)(?!\d)(.*)")
+
+
+class Spelling(NamedTuple):
+    name: str
+    providers: tuple[str, ...]
+    """Those that the log and the name's prefixes have named so far, outermost first."""
+    step: str
+    is_exact: bool = False
+    is_fast: bool = False
+
+    @property
+    def forms(self) -> list[str]:
+        """The ways in which a user may write it."""
+        return [*(f"{provider}/{self.name}" for provider in self.providers), self.name]
+
+
+def spellings(model: str, provider: str | None = None) -> Iterator[Spelling]:
+    """The name as logged, then after each step of normalization that changes it."""
+    name = model.strip().lower()
+    providers = (provider_name(provider),) if provider else ()
+    if name.startswith("accounts/fireworks/"):
+        providers += ("fireworks",)
+    if "@" in name[1:]:
+        providers += ("vertex",)
+    spelling: Spelling | None = Spelling(name, providers, "as logged", is_exact=True)
+    while spelling:
+        yield spelling
+        spelling = _simpler(spelling) if len(name) <= _LONGEST_NAME else None
+
+
+def _simpler(spelling: Spelling) -> Spelling | None:
+    name, providers = spelling.name, spelling.providers
+    if name.endswith("[1m]"):
+        return spelling._replace(name=name.removesuffix("[1m]"), step="without [1m]")
+    if name.startswith("arn:") and "/" in name:
+        return Spelling(name.rpartition("/")[2], (*providers, "bedrock"), "without the ARN")
+    if "/" in name:
+        prefix, _, rest = name.partition("/")
+        return Spelling(rest, (*providers, provider_name(prefix)), f"without {prefix}/")
+    if vendor := _VENDOR_PREFIX.match(name):
+        return Spelling(name[vendor.end() :], (*providers, provider_name(vendor[1])), f"without {vendor[0]}")
+    if (plain := _BEDROCK_PREFIX.sub("", name)) != name:
+        return Spelling(_BEDROCK_VERSION.sub("", plain), providers, "without Bedrock's prefix and version")
+    for step, simpler in (
+        ("without the date", undated(name)),
+        ("in Anthropic's spelling", claude_spelling(name)),
+        ("with a dot for Fireworks' p", re.sub(r"(?<=\d)p(?=\d)", ".", name)),
+        ("without the effort", _EFFORT.sub("", name)),
+        ("with dashes for spaces", name.replace(" ", "-")),
+        ("by its full name", _SHORT_NAMES.get(name, name)),
+    ):
+        if simpler != name:
+            return Spelling(simpler, providers, step, is_fast=spelling.is_fast)
+    if name.startswith("claude-") and name.endswith("-fast"):
+        return Spelling(name.removesuffix("-fast"), providers, "in fast mode", is_fast=True)
+    return None
+
+
+def undated(name: str) -> str:
+    return _DATE.sub("", name)
+
+
+def claude_spelling(name: str) -> str:
+    """Anthropic put the version before the family up to Claude 3.7, and after it since."""
+    if not name.startswith("claude") or "(" in name:
+        return name
+    name = _BEDROCK_VERSION.sub("", re.sub(r"[. ]", "-", name)) if ":" in name else re.sub(r"[. ]", "-", name)
+    if old := _CLAUDE_FAMILY_FIRST.fullmatch(name):
+        return f"claude-{old[2]}-{old[1]}{old[3]}"
+    if (new := _CLAUDE_VERSION_FIRST.fullmatch(name)) and int(new[1].partition("-")[0]) > 3:
+        return f"claude-{new[2]}-{new[1]}{new[3]}"
+    return name
+
+
+def listed(table: PriceTable, spelling: Spelling) -> Schedule | None:
+    """The schedule for exactly this spelling. A free one counts only for the name as logged."""
+    if spelling.name in _HIDES_THE_MODEL:
+        return None
+    found = (schedule for schedule in _offers(table, spelling) if schedule)
+    return next((schedule for schedule in found if spelling.is_exact or not schedule.is_free), None)
+
+
+def _offers(table: PriceTable, spelling: Spelling) -> Iterator[Schedule | None]:
+    """The logged provider's, then that of the name's prefix, then the maker's, then OpenRouter's."""
+    name = spelling.name
+    sellers = table.sellers(name)
+    yield from map(sellers.get, spelling.providers)
+    if LOCAL_SERVERS.intersection(spelling.providers):
+        return  # Nobody else's rate says what a model costs on the user's own machine.
+    prefix, _, rest = name.partition("/")
+    if name.startswith(_OPENROUTER_VENDORS):
+        yield sellers.get(OPENROUTER)
+    if rest and rest not in _HIDES_THE_MODEL:
+        yield table.sellers(rest).get(provider_name(prefix))
+    yield sellers.get(maker_of(name) or "")
+    yield from (schedule for schedule in sellers.values() if schedule.provider_is_implied)
+    if rest:
+        yield sellers.get(OPENROUTER)
+    elif _BEDROCK_PREFIX.sub("", name) != name:
+        stem = _BEDROCK_VERSION.sub("", name)
+        yield from (table.sellers(stem + version).get("bedrock") for version in ("", "-v1", "-v1:0"))
+    if name.endswith(":free"):
+        yield table.sellers(ANY_FREE_MODEL).get(OPENROUTER)
+
+
+def find(table: PriceTable, model: str, provider: str | None = None) -> Schedule | None:
+    return next(filter(None, (listed(table, spelling) for spelling in spellings(model, provider))), None)

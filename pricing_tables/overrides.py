@@ -1,0 +1,86 @@
+"""Lays the user's rates over a model's list prices. A rate that the user omits never becomes free."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from pricing_tables.rates import STANDARD, Period, Rate, Schedule, TokenPrices, in_order, tidy
+from pricing_tables.terms import Override
+from warehouse.errors import SpendlakeError
+
+CUSTOM = "custom"
+
+
+def overridden(listed: Schedule | None, overrides: Sequence[Override], discount_percent: float) -> Schedule:
+    """One model's schedule. Before its first override it has the list prices, less the general discount."""
+    by_start = {override.start: override for override in overrides}
+    periods = []
+    override = None
+    for start in in_order([*by_start, *(period.start for period in (listed.periods if listed else ()))]):
+        override = by_start.get(start, override)
+        list_period = listed.at(start) if listed else None
+        if override and (list_period or not listed or _is_whole(override)):
+            periods.append(replace(_period(override, list_period, discount_percent), start=start))
+        elif list_period:
+            periods.append(list_period.discounted(discount_percent))
+    return Schedule(CUSTOM, overrides[0].model, tuple(periods))
+
+
+def omissions(override: Override, listed: Period | None) -> dict[str, str]:
+    """What each token rate that the override leaves out becomes."""
+    stated = override.per_million_usd
+    followed = _followed(override, listed)
+    return {
+        name: _described(*followed[name]) if name in followed else "the list price"
+        for name in TokenPrices._fields
+        if name not in stated
+    }
+
+
+def _described(leader: str, factor: int) -> str:
+    return f"{'twice ' if factor == 2 else ''}the {leader} rate"
+
+
+def _is_whole(override: Override) -> bool:
+    return {"input", "output"} <= override.per_million_usd.keys()
+
+
+def _followed(override: Override, listed: Period | None) -> dict[str, tuple[str, int]]:
+    """The omitted rates that are a multiple of another rate, since no list price fits them."""
+    stated = override.per_million_usd
+    followed = {}
+    if not listed or listed.base.reasoning == listed.base.output:
+        followed["reasoning"] = ("output", 1)
+    for name in ("cache_create_5m", "cache_create_1h", "cache_read"):
+        if not listed or getattr(listed.base, name) == listed.base.input:
+            followed[name] = ("input", 1)
+    if "cache_create_5m" in stated or (not listed and "claude" in override.model):
+        followed["cache_create_1h"] = ("input", 2)
+    return {name: rule for name, rule in followed.items() if name not in stated}
+
+
+def _period(override: Override, listed: Period | None, general_discount: float) -> Period:
+    if listed is None and not _is_whole(override):
+        raise SpendlakeError(
+            f"{override.model} in {override.source} has no list price, so it needs both an input and an output rate. "
+            "If it is a known model, check its spelling with `spendlake prices show`."
+        )
+    followed = _followed(override, listed)
+
+    def changed(prices: dict[str, float]) -> TokenPrices:
+        prices = prices | override.per_million_usd
+        return TokenPrices(**prices | {name: tidy(prices[lead] * factor) for name, (lead, factor) in followed.items()})
+
+    if listed is None:
+        period = Period(None, override.source, (Rate(changed({})),))
+    else:
+        # The general discount is off list prices, so it reaches the omitted rates and not the stated ones.
+        kept = listed.discounted(general_discount if override.discount_percent is None else 0)
+        rates = []
+        for rate in kept.rates:
+            standard = rate.prices if rate.tier == STANDARD else kept.all_day(STANDARD, rate.above_tokens).prices
+            rates.append(replace(rate, prices=changed(standard._asdict()).in_ratio(rate.prices, standard)))
+        period = replace(kept, source=override.source, rates=tuple(rates), discount_percent=None)
+    if override.web_search_usd is not None:
+        period = replace(period, web_search_usd=override.web_search_usd)
+    return period.discounted(override.discount_percent or 0)
