@@ -1,0 +1,1 @@
+"""Several machines in one warehouse: who reports, and what each spends."""

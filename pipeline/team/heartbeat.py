@@ -1,0 +1,58 @@
+"""A note that a machine's collector ran, by which an idle laptop is told from one that has stopped reporting."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+from pipeline import __version__
+from pipeline.lake import Lake
+from warehouse import layout
+from warehouse.errors import SpendlakeError
+from warehouse.store import Store
+
+_FRESH_FOR_SECONDS = 600
+
+
+class Heartbeat(msgspec.Struct, frozen=True):
+    person: str
+    spendlake_version: str
+    reported_at: datetime
+
+
+def heartbeat_key(machine: str) -> str:
+    return layout.collector_state(machine, "heartbeat.json")
+
+
+def write_heartbeat(lake: Lake) -> None:
+    now = datetime.now(UTC).replace(microsecond=0)
+    lake.store.save(heartbeat_key(lake.machine), Heartbeat(lake.person, __version__, now))
+
+
+def record_heartbeat(lake: Lake) -> None:
+    """For the refresh before every report: it leaves a fresh note alone, and forgives a reader who may not write."""
+    with suppress(SpendlakeError):
+        last = lake.store.load(heartbeat_key(lake.machine), Heartbeat)
+        is_mine = last and (last.person, last.spendlake_version) == (lake.person, __version__)
+        if not (last and is_mine and 0 <= time.time() - last.reported_at.timestamp() < _FRESH_FOR_SECONDS):
+            write_heartbeat(lake)
+
+
+def read_heartbeats(store: Store, machines: Iterable[str]) -> dict[str, Heartbeat]:
+    """By machine. A damaged note is left out until its collector next runs."""
+    keys = {heartbeat_key(machine): machine for machine in machines}
+    heartbeats = {}
+    for key, stream in store.snapshots(keys).items():
+        with stream, suppress(msgspec.DecodeError, UnicodeDecodeError):
+            if (heartbeat := msgspec.json.decode(stream.read(), type=Heartbeat)).reported_at.tzinfo:
+                heartbeats[keys[key]] = heartbeat
+    return heartbeats
+
+
+def forget_machine(store: Store, machine: str) -> None:
+    """Stops expecting reports from a machine. Its spend stays, and its next report brings it back."""
+    if store.read(heartbeat_key(machine)) is None:
+        raise SpendlakeError(f"No machine named {machine!r} reports here. `spendlake peers` lists them.")
+    store.delete(heartbeat_key(machine))
