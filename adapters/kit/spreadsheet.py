@@ -1,0 +1,191 @@
+"""CSV files as people and spreadsheets save them. What could be read in two ways is refused, never guessed.
+
+Every error is a `ValueError` whose message names the cause and quotes no cell. Import this module inside the function
+that needs it: it is too heavy for a run that reads no CSV.
+"""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import islice
+
+MAX_TITLE_LINES = 100
+_SEPARATORS = ",;\t|"
+_MAX_VALUE_LENGTH = 64
+
+_NUMBERS = {
+    ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)", re.I),
+    ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d*)?|(?:\d+,?\d*|,\d+)(?:e[+-]?\d{1,2})?)", re.I),
+}
+_DOLLARS = re.compile(r"^([+-]?)(?:US\$|USD|\$) ?| ?(?:US\$|USD|\$)$", re.I)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATES = tuple(
+    re.compile(rf"{date}(?:(?:T|,? (?:at )?)(?P<clock>.+))?", re.I)
+    for date in (
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+        r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{4})",
+        r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+        r"(?P<day>\d\d?)[- ](?P<name>[a-z]{3,9})\.?[- ](?P<year>\d{4})",
+    )
+)
+_CLOCK = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT)? ?([+-]\d\d(?::?\d\d)?)?")
+_NOT_A_TIME = "not a date and time; write it as 2026-03-15T23:30:00Z"
+
+
+def column_name(header: str) -> str:
+    """`Input (w/ Cache Write)` is `input_w_cache_write`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).lower()).strip("_")
+
+
+def read_rows(
+    data: bytes, required: Collection[str], skip: Callable[[str], None] | None = None
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and its trimmed cells by `column_name`. The header is the first row with `required`.
+
+    A row with too many cells is an error, unless `skip` is given to be told the reason.
+    """
+    try:
+        lines = io.StringIO(data.decode("utf-8-sig"), newline="")
+    except UnicodeDecodeError:
+        raise ValueError("not UTF-8 text; save it as CSV UTF-8") from None
+    header_line, separator, names = _find_header(lines, set(required))
+    if repeated := sorted(name for name, count in Counter(names).items() if name and count > 1):
+        raise ValueError(f"line {header_line}: more than one column is named {repeated[0][:_MAX_VALUE_LENGTH]}")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = header_line + 1
+    try:
+        for row in reader:
+            cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row]
+            cells += [""] * (len(names) - len(cells))
+            if any(cells[len(names) :]):
+                if not skip:
+                    raise ValueError(f"line {line}: more cells than columns; quote the cells that hold {separator!r}")
+                skip("more cells than columns")
+            elif any(cells) and not all(column_name(cell) == name for name, cell in zip(names, cells, strict=False)):
+                yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            line = header_line + reader.line_num + 1
+    except csv.Error:
+        raise ValueError(f"line {line}: a quote is misplaced or never closed, or a cell is too long") from None
+
+
+def _find_header(lines: Iterator[str], required: set[str]) -> tuple[int, str, list[str]]:
+    separators, missing = _SEPARATORS, required
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
+        if declared := re.match(r'"?sep=([^\w\r\n"])', line, re.I):
+            separators = declared[1]
+            continue
+        headers = ((separator, _names(line, separator)) for separator in separators)
+        separator, names = max(headers, key=lambda header: (len(required.intersection(header[1])), len(header[1])))
+        if names and required.issubset(names):
+            return number, separator, names
+        missing = min(missing, required.difference(names), key=len)
+    raise ValueError(f"no header row with the column{'s' * (len(missing) != 1)} {', '.join(sorted(missing))}")
+
+
+def _names(line: str, separator: str) -> list[str]:
+    try:
+        names = [column_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except csv.Error:
+        return []
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark, `.` or `,`, that a file's number cells prove that it uses: `0,5` and `1.234.567` prove a comma."""
+    proven = {marks[0] for cell in cells if len(marks := list(_readings(cell))) == 1}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def parse_count(text: str, mark: str | None = None) -> int:
+    """A whole number of 0 or more. `mark` is the file's `decimal_mark`, without which `1.234` is refused."""
+    readings = _readings(text)
+    if "$" in text or not readings:
+        raise ValueError("not a number")
+    if len(set(readings.values())) > 1 and not mark and "." in text:
+        raise ValueError("a point that may separate thousands or decimals; write counts without one")
+    value = readings[mark] if mark and mark in readings else next(iter(readings.values()))
+    if value < 0 or value != value.to_integral_value():
+        raise ValueError("not a whole number of 0 or more")
+    return int(value)
+
+
+def parse_amount(text: str, mark: str | None = None) -> float:
+    """A finite number, with or without a dollar sign. Without the file's `decimal_mark`, `1,234` is refused."""
+    if not (readings := _readings(text)):
+        raise ValueError("not a number")
+    if len(set(readings.values())) > 1 and not mark and "," in text:
+        raise ValueError("a comma that may separate thousands or decimals; write amounts as 1234.5")
+    return float(readings[mark] if mark and mark in readings else next(iter(readings.values())))
+
+
+def _readings(text: str) -> dict[str, Decimal]:
+    """The value by each decimal mark that makes the text a number, the point first."""
+    if len(text) > _MAX_VALUE_LENGTH:
+        return {}
+    number = _DOLLARS.sub(r"\1", _plain(text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    return {
+        mark: Decimal(re.sub(rf"[^\d{mark}eE+-]", "", number).replace(",", "."))
+        for mark, pattern in _NUMBERS.items()
+        if pattern.fullmatch(number)
+    }
+
+
+def is_day_first(cells: Iterable[str]) -> bool | None:
+    """The order that a column of dates proves: `15/03/2026` that the day is first, `03/15/2026` that it is not."""
+    dates = (date for cell in cells if (date := _date(cell)) and "first" in date)
+    proven = {int(date["first"]) > 12 for date in dates if max(int(date["first"]), int(date["second"])) > 12}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def parse_time(text: str, day_first: bool | None = None) -> datetime:
+    """A date, with a time or at midnight, or Unix seconds or milliseconds. It has a zone only if the text has one.
+
+    `day_first` is the column's `is_day_first`, without which `01/02/2026` is refused.
+    """
+    if re.fullmatch(r"\d{10}(\.\d{1,9})?|\d{13}", text.strip()):
+        seconds = float(text) / (1000 if len(text.strip().partition(".")[0]) == 13 else 1)
+        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+    if not (date := _date(text)):
+        raise ValueError(_NOT_A_TIME)
+    if "first" in date:
+        first, second = date["first"], date["second"]
+        if max(int(first), int(second)) > 12:
+            day_first = int(first) > 12
+        elif day_first is None and int(first) != int(second):
+            raise ValueError("a date whose day and month could be either way round; write it as 2026-03-15")
+        date["day"], date["month"] = (first, second) if day_first else (second, first)
+    try:
+        month = _MONTHS.index(date["name"][:3].lower()) + 1 if "name" in date else int(date["month"])
+        return datetime.fromisoformat(f"{date['year']}-{month:02}-{date['day']:0>2}T{_clock(date['clock'] or '0:00')}")
+    except ValueError:
+        raise ValueError(_NOT_A_TIME) from None
+
+
+def _date(text: str) -> dict[str, str] | None:
+    if len(text) > _MAX_VALUE_LENGTH:
+        return None
+    plain = _plain(text)
+    return next((date.groupdict("") for pattern in _DATES if (date := pattern.fullmatch(plain))), None)
+
+
+def _clock(text: str) -> str:
+    if not (clock := _CLOCK.fullmatch(text.upper())):
+        raise ValueError(_NOT_A_TIME)
+    hour, rest, half, utc, offset = clock.groups("")
+    if half and not 1 <= int(hour) <= 12:
+        raise ValueError(_NOT_A_TIME)
+    hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
+    return f"{hours:02}{rest}{offset or ('Z' if utc else '')}"
+
+
+def _plain(text: str) -> str:
+    """Full-width digits and no-break spaces become ordinary ones."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
