@@ -1,0 +1,202 @@
+"""Chooses priced events, sums them, and says what the sums leave out."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import msgspec
+import polars as pl
+
+from pipeline.lake import Lake
+from pipeline.query.dimensions import COLUMNS, NONE
+from pipeline.query.periods import DAY, Period
+from pipeline.text import counted, usd
+from pricing_tables.cost_modes import with_cost_mode
+from warehouse import layout, scan
+from warehouse.errors import SpendlakeError
+from warehouse.scan import sum_usd
+from warehouse.schema import PRICED_EVENTS, TOKEN_COLUMNS
+
+DOLLARS = ("cost_usd", "marginal_usd", "savings_usd")
+CACHE_WRITES = pl.col("cache_create_5m_tokens") + pl.col("cache_create_1h_tokens")
+PROMPT_TOKENS = pl.col("input_tokens") + CACHE_WRITES + pl.col("cache_read_tokens")
+_COUNTS = (*TOKEN_COLUMNS, "web_search_requests")
+_SHORTEST_PREFIX, _LONG_ID = 8, 24
+_MODELS_NAMED = 5
+
+
+class Query(msgspec.Struct, frozen=True, kw_only=True):
+    period: Period = Period()
+    filters: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    """For each dimension, the values to keep, in any letter case."""
+    zone: ZoneInfo | None = None
+    """Where days are cut. By default the lake's."""
+    mode: Literal["auto", "calculate", "display"] | None = None
+    """By default the stored `cost_usd` stands."""
+
+    def during(self, period: Period) -> "Query":
+        return msgspec.structs.replace(self, period=period)
+
+
+def select(lake: Lake, query: Query | None = None) -> pl.LazyFrame:
+    """Rows of `priced_events`, whose `day` is the local date. Run it, or what you derive from it, with `collect`."""
+    query = query or Query()
+    events = scan.scan(lake.store, PRICED_EVENTS, _files(lake, query.period))
+    events = events.with_columns(day=pl.col("timestamp").dt.convert_time_zone((query.zone or lake.zone).key).dt.date())
+    events = events.filter(is_in(query.period), *(matches(*pair) for pair in query.filters.items() if pair[1]))
+    return with_cost_mode(events, query.mode) if query.mode else events
+
+
+def collect(frame: pl.LazyFrame) -> pl.DataFrame:
+    """Raises DamagedFileError if a file cannot be decoded."""
+    with scan.reading(PRICED_EVENTS):
+        return frame.collect()
+
+
+def is_in(period: Period) -> pl.Expr:
+    if period == Period():
+        return pl.lit(True)
+    return pl.col("day").is_between(period.since or date.min, period.until or date.max)
+
+
+def matches(dimension: str, values: Sequence[str]) -> pl.Expr:
+    """A tool matches the requests that called it. A long session id also matches by its first characters."""
+    if dimension not in COLUMNS:
+        raise SpendlakeError(f"There is no filter on {dimension!r}. Use {', '.join(COLUMNS)}.")
+    column, wanted = pl.col(COLUMNS[dimension]), [value.lower() for value in values]
+    if dimension == "tool":
+        called = column.list.eval(pl.element().str.to_lowercase().is_in(wanted)).list.any().fill_null(False)
+        return called | (column.list.len().fill_null(0) == 0) if NONE in wanted else called
+    name = column.fill_null(NONE).str.to_lowercase()
+    prefixes = [value for value in wanted if dimension == "session" and len(value) >= _SHORTEST_PREFIX]
+    is_long = name.str.len_bytes() >= _LONG_ID
+    return pl.any_horizontal(name.is_in(wanted), *(is_long & name.str.starts_with(prefix) for prefix in prefixes))
+
+
+def _files(lake: Lake, period: Period) -> list[str]:
+    """Files are by UTC month, and a local date is less than a day from the UTC one."""
+    first = f"{period.since - DAY:%Y-%m}" if period.since else "0000"
+    last = f"{period.until + DAY:%Y-%m}" if period.until else "9999"
+    keys = scan.table_files(lake.store, PRICED_EVENTS)
+    return [key for key in keys if first <= (layout.partition_value(key, "month") or "") <= last]
+
+
+def summarize(events: pl.LazyFrame | pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
+    """A row for each group, in order of the keys; with no keys, the one total. Every grouping sums to that total.
+
+    `by` holds dimensions, or other columns of `events`. `day` and `week` (its Monday) are dates, `month` is `2026-09`.
+    Dollars are null where nothing is priced. `billing_type` is `api`, `subscription` or `mixed`.
+    """
+    rows = events.lazy().with_columns(events=pl.lit(1, pl.Int64))
+    if "tool" in by:
+        rows = _shared_among_tools(rows)
+    is_counted = pl.col("events") == 1
+    measures = [
+        pl.col("events", *_COUNTS).sum(),
+        *(sum_usd(name).alias(name) for name in DOLLARS),
+        (pl.col("cost_usd").is_null() & is_counted).sum().cast(pl.Int64).alias("unpriced_events"),
+        (pl.col("tokens_estimated") & is_counted).sum().cast(pl.Int64).alias("estimated_token_events"),
+        (pl.col("billing_type") == "subscription").mean().alias("_subscribed"),
+    ]
+    sums = rows.group_by(map(_key, by)).agg(measures).sort(by, nulls_last=True) if by else rows.select(measures)
+    billing = pl.col("_subscribed")
+    sums = sums.with_columns(
+        total_tokens=pl.sum_horizontal(TOKEN_COLUMNS),
+        cache_hit_rate=pl.when(PROMPT_TOKENS > 0).then(pl.col("cache_read_tokens") / PROMPT_TOKENS),
+        billing_type=pl.when(billing == 0)
+        .then(pl.lit("api"))
+        .when(billing == 1)
+        .then(pl.lit("subscription"))
+        .when(billing.is_not_null())
+        .then(pl.lit("mixed")),
+    )
+    if "month" in by:
+        sums = sums.with_columns(pl.col("month").dt.strftime("%Y-%m"))
+    return collect(sums.drop("_subscribed"))
+
+
+def _key(name: str) -> pl.Expr:
+    calendar = {"week": pl.col("day").dt.truncate("1w"), "month": pl.col("day").dt.month_start()}
+    return calendar.get(name, pl.col(COLUMNS.get(name, name))).alias(name)
+
+
+def _shared_among_tools(events: pl.LazyFrame) -> pl.LazyFrame:
+    """A row for each tool that a request called, with an even share. Remainders go to the first, so sums are exact."""
+    called = pl.when(pl.col("tools").list.len() > 0).then("tools").otherwise(pl.lit([None], pl.List(pl.String)))
+    rows = (
+        events.with_columns(tools=called)
+        .with_columns(_shares=pl.col("tools").list.len().cast(pl.Int64))
+        .with_columns(_place=pl.int_ranges("_shares"))
+        .explode("tools", "_place")
+    )
+
+    def share(whole: pl.Expr) -> pl.Expr:
+        return whole // pl.col("_shares") + (pl.col("_place") < whole % pl.col("_shares")).cast(pl.Int64)
+
+    return rows.with_columns(
+        *(share(pl.col(name)) for name in ("events", *_COUNTS)),
+        *(share((pl.col(name) * 1e10).round().cast(pl.Int128)).cast(pl.Float64) / 1e10 for name in DOLLARS),
+    )
+
+
+class Caveats(msgspec.Struct):
+    """What a total leaves out or guesses."""
+
+    unpriced_events: int = 0
+    unpriced_tokens: int = 0
+    unpriced_models: list[str] = msgspec.field(default_factory=list)
+    estimated_token_events: int = 0
+    estimated_token_usd: float = 0
+    """A part of the total, like `approximate_rate_usd`."""
+    estimated_token_agents: list[str] = msgspec.field(default_factory=list)
+    approximate_rate_events: int = 0
+    approximate_rate_usd: float = 0
+    approximate_rate_models: list[str] = msgspec.field(default_factory=list)
+
+    def sentences(self) -> list[str]:
+        """They hold names from logs, so escape them for the place where they are shown."""
+        said = []
+        if self.unpriced_events:
+            said.append(
+                f"Unpriced, and left out of the cost: {counted(self.unpriced_events, 'request')} "
+                f"({counted(self.unpriced_tokens, 'token')}) of {_some(self.unpriced_models)}."
+            )
+        if self.estimated_token_events:
+            said.append(
+                f"Token counts are estimated for {counted(self.estimated_token_events, 'request')} "
+                f"({usd(self.estimated_token_usd)}) of {_some(self.estimated_token_agents)}."
+            )
+        if self.approximate_rate_events:
+            said.append(
+                f"The rate is approximate for {counted(self.approximate_rate_events, 'request')} "
+                f"({usd(self.approximate_rate_usd)}) of {_some(self.approximate_rate_models)}."
+            )
+        return said
+
+
+def caveats(events: pl.LazyFrame | pl.DataFrame) -> Caveats:
+    doubts = {
+        "unpriced": pl.col("cost_usd").is_null(),
+        "guessed": pl.col("tokens_estimated").fill_null(False),
+        "approximate": (pl.col("rate_is_approximate") & (pl.col("cost_basis") == "estimated")).fill_null(False),
+    }
+    groups = collect(
+        events.lazy()
+        .filter(pl.any_horizontal(doubts.values()))
+        .group_by("agent", pl.col("model").fill_null("an unnamed model"), **doubts)
+        .agg(events=pl.len(), tokens=pl.sum_horizontal(TOKEN_COLUMNS).sum(), cost_usd=sum_usd("cost_usd"))
+    )
+
+    def measure(doubt: str, amount: str, name: str) -> tuple[int, float, list[str]]:
+        rows = groups.filter(doubt)
+        return int(rows["events"].sum()), round(float(rows[amount].sum()), 10), sorted(set(rows[name]))
+
+    unpriced, tokens, models = measure("unpriced", "tokens", "model")
+    guessed, approximate = measure("guessed", "cost_usd", "agent"), measure("approximate", "cost_usd", "model")
+    return Caveats(unpriced, int(tokens), models, *guessed, *approximate)
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MODELS_NAMED
+    return ", ".join(names[:_MODELS_NAMED]) + (f" and {more} more" if more > 0 else "")
