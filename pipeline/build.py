@@ -17,6 +17,7 @@ from pipeline.extract.step import ExtractReport, extract
 from pipeline.lake import Lake
 from pipeline.marts.step import MartReport, build_marts
 from pipeline.priced import PricedReport, price_events
+from pipeline.team.heartbeat import record_heartbeat
 from warehouse import layout
 from warehouse.errors import SpendlakeError
 from warehouse.local_store import LocalStore
@@ -54,7 +55,10 @@ def refresh(lake: Lake, agents: Sequence[str] = (), *, take_over: bool = False) 
 
 def collect(lake: Lake, agents: Sequence[str] = ()) -> list[ExtractReport]:
     reports = (extract(lake, adapter, asked=bool(agents)) for adapter in lake.adapters(agents))
-    return [report for report in reports if report.files or report.problems]
+    found = [report for report in reports if report.files or report.problems]
+    if found:
+        record_heartbeat(lake)
+    return found
 
 
 def build_tables(
@@ -78,12 +82,13 @@ def build_tables(
     role.record_price_version(lake, prices.install_price_table(lake, force=rebuild).version)
     report.priced = price_events(lake, stored, rebuild=chosen if rebuild else ())
     report.marts = build_marts(lake, rebuild=rebuild)
-    record_refresh(lake.store)
+    finish(lake)
     return report
 
 
-def record_refresh(store: Store) -> None:
-    store.save(layout.state("last_refresh.json"), _LastRefresh(time.time()))
+def finish(lake: Lake) -> None:
+    """What follows the marts in every refresh."""
+    lake.store.save(layout.state("last_refresh.json"), _LastRefresh(time.time()))
 
 
 def last_refresh(store: Store) -> float | None:

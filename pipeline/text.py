@@ -17,6 +17,11 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
+def from_spreadsheet(cell: str) -> str:
+    """Undoes `spreadsheet_safe`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
 def markdown_safe(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|~&!#])", r"\\\1", printable(text))
 

@@ -1,0 +1,145 @@
+"""The rows of a JSON Lines, JSON, CSV or Parquet file, which is told by its content."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from adapters.kit import spreadsheet
+from pipeline.text import from_spreadsheet
+from warehouse.errors import SpendlakeError
+from warehouse.schema import EVENTS
+
+MAX_LINE_BYTES = 2**20
+MAX_WHOLE_FILE_BYTES = 2**30
+"""For CSV and a JSON array, which are held in memory."""
+
+Row = tuple[str, dict[str, Any]]
+"""Where the row is, such as `line 7`, and its values by column name."""
+
+_column_name = lru_cache(1024)(spreadsheet.column_name)
+_COUNTS = {column.name for column in EVENTS.columns if column.kind == "int64"} - {"tz_offset_minutes"} | {"tokensused"}
+_AMOUNTS = {column.name for column in EVENTS.columns if column.kind == "float64"} | {"usdspent"}
+_TIMES = ("timestamp", "ts")
+_NO_VALUE = ("null", "nan", "none", "n/a", "na", "-")
+
+
+class BadRowError(SpendlakeError):
+    def __init__(self, place: str, field: str | None, cause: str) -> None:
+        super().__init__(f"{place}{f', {field}' if field else ''}: {cause}")
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if start.startswith(b"PAR1"):
+        return _parquet(path)
+    if start.startswith(b"PK\x03\x04"):
+        raise SpendlakeError("it is a workbook or an archive; save it as CSV UTF-8")
+    first = start.removeprefix(b"\xef\xbb\xbf").lstrip()[:1]
+    if first == b"{" or not start.strip():
+        return _json_lines(path)
+    if path.stat().st_size > MAX_WHOLE_FILE_BYTES:
+        raise SpendlakeError("it is over 1 GB; split it, or use JSON Lines or Parquet")
+    return _json_array(path) if first == b"[" else _csv(path)
+
+
+def _json_lines(path: Path) -> Iterator[Row]:
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise BadRowError(f"line {number}", None, "longer than 1 MB")
+            if line.strip(b" \t\r\n\xef\xbb\xbf"):
+                yield _object(f"line {number}", _parse(line, number))
+
+
+def _json_array(path: Path) -> Iterator[Row]:
+    for number, value in enumerate(_parse(path.read_bytes(), 1), 1):
+        yield _object(f"item {number}", value)
+
+
+def _parse(data: bytes, first_line: int) -> Any:
+    try:
+        return json.loads(data.decode("utf-8-sig").rstrip())
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON at column {error.colno} ({error.msg}); JSON Lines has one object on each line"
+        raise BadRowError(f"line {first_line + error.lineno - 1}", None, cause) from None
+    except UnicodeDecodeError:
+        raise BadRowError(f"line {first_line}", None, "not UTF-8 text; save it as UTF-8") from None
+    except (RecursionError, ValueError):
+        raise BadRowError(f"line {first_line}", None, "nested too deeply, or a number is too long") from None
+
+
+def _object(place: str, value: Any) -> Row:
+    if not isinstance(value, dict):
+        raise BadRowError(place, None, "not a JSON object")
+    row = {_column_name(key): item for key, item in value.items()}
+    if len(row) < len(value):
+        raise BadRowError(place, None, "two fields have one name")
+    for name in _TIMES:
+        if isinstance(text := row.get(name), str) and text[4:5] != "-":
+            row[name] = _cell(place, name, text, spreadsheet.parse_time)
+    return place, row
+
+
+def _parquet(path: Path) -> Iterator[Row]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            rows = (row for batch in file.iter_batches(batch_size=8192) for row in _in_microseconds(batch).to_pylist())
+            for number, row in enumerate(rows, 1):
+                yield _object(f"row {number}", row)
+    except (pa.ArrowException, OSError):
+        raise SpendlakeError("it is damaged Parquet") from None
+
+
+def _in_microseconds(batch: Any) -> Any:
+    """Python's datetime holds no nanoseconds, which pandas writes."""
+    import pyarrow as pa
+
+    fields = [
+        field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
+        for field in batch.schema
+    ]
+    return batch.cast(pa.schema(fields), safe=False)
+
+
+def _csv(path: Path) -> Iterator[Row]:
+    data = path.read_bytes()
+    required = ("usdspent",) if b"usdspent" in data[:65536].lower() else ("agent", "timestamp")
+
+    def cells(names: Any) -> Iterator[str]:
+        rows = spreadsheet.read_rows(data, required)
+        return (cell for _, row in rows for name, cell in row.items() if name in names and not cell.isdigit())
+
+    try:
+        mark, day_first = spreadsheet.decimal_mark(cells(_COUNTS | _AMOUNTS)), spreadsheet.is_day_first(cells(_TIMES))
+        parsers: dict[str, Callable[[str], object]] = {
+            **dict.fromkeys(_COUNTS, partial(spreadsheet.parse_count, mark=mark)),
+            **dict.fromkeys(_AMOUNTS, partial(spreadsheet.parse_amount, mark=mark)),
+            **dict.fromkeys(_TIMES, partial(spreadsheet.parse_time, day_first=day_first)),
+            "tools": _tools,
+        }
+        for number, row in spreadsheet.read_rows(data, required):
+            place = f"line {number}"
+            yield place, {name: _cell(place, name, text, parsers.get(name)) for name, text in row.items()}
+    except ValueError as error:
+        raise SpendlakeError(str(error)) from None
+
+
+def _cell(place: str, name: str, text: str, parse: Callable[[str], object] | None) -> object:
+    if not parse:
+        return from_spreadsheet(text)
+    if not text or text.lower() in _NO_VALUE:
+        return None
+    try:
+        return parse(text)
+    except (ValueError, RecursionError) as error:
+        raise BadRowError(place, name, str(error)) from None
+
+
+def _tools(text: str) -> object:
+    return json.loads(text) if text.startswith("[") else [name.strip() for name in text.split(",")]
