@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from adapters.formats import claude_records
 from adapters.formats.claude_records import (
@@ -25,26 +27,27 @@ from adapters.kit import Adapter, Group, Host, JsonLines, Log, Numbers, Record, 
 Key = tuple[str | int, ...]
 _BILLING: dict[str | None, Literal["api", "subscription"]] = {"key": "api", "token": "api", "login": "subscription"}
 _PROVIDER_ID_LENGTH = len("msg_") + 20
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class _Sighting(NamedTuple):
-    """One line of an answer. The least is the original."""
+class _Request(Struct, gc=False):
+    """All the lines of one answer."""
 
-    time: datetime
-    is_copy: bool
-    was_sent_elsewhere: bool
-    session: str
-    serial: int
-    answer: Answer
+    rank: tuple[datetime, bool, bool, str]
+    first: Answer
+    """The original line, which gives the time and the session."""
     model: str | None
     route: Route | None
+    usage: Numbers
+    """That of the line with the most output: one written before the stream ended holds a placeholder."""
+    tools: dict[str, str] | None
 
 
 class _Family:
     """The facts in the files of a session, its subagents and its forks."""
 
     def __init__(self, logs: Sequence[Log]) -> None:
-        self.sightings: defaultdict[Key, list[_Sighting]] = defaultdict(list)
+        self.requests: dict[Key, _Request] = {}
         self.states: list[DatedState] = []
         self.request_times: defaultdict[str | None, list[datetime]] = defaultdict(list)
         self.results: dict[tuple[str | int | None, ...], Numbers] = {}
@@ -56,93 +59,98 @@ class _Family:
 
     def _read(self, records: Sequence[Record]) -> None:
         sent = {record.id for record in records if type(record) is ApiRequest}
-        models: dict[str | None, str | None] = {}
-        route, now, latest_model = None, None, None
+        call_models: dict[str | None, str | None] = {}
+        route, now, latest_call_model = None, _LONG_AGO, None
         for record in records:
-            if isinstance(record, Answer | Tick | ApiRequest):
-                time = record.time if record.time.tzinfo else record.time.replace(tzinfo=UTC)
-                now = time if now is None or time > now else now
+            if type(record) is Answer:
+                time, model = _aware(record.time), record.model
+                now = time if time > now else now
+                if record.follows is not None:
+                    model = model or call_models.get(record.follows) or latest_call_model
+                rank = (time, record.is_copy, record.request_ref not in sent, record.session or "")
+                self._add(_Request(rank, record, model, route, record.usage, record.tools))
+                continue
             match record:
-                case Answer():
-                    seen = self.sightings[_key(record)]
-                    model = (
-                        record.model
-                        if record.follows is None
-                        else record.model or models.get(record.follows) or latest_model
-                    )
-                    elsewhere = record.request_ref not in sent
-                    session = record.session or ""
-                    seen.append(_Sighting(time, record.is_copy, elsewhere, session, len(seen), record, model, route))
-                    if route:
-                        self.routes[record.session] = route
-                    if record.requested_model:
-                        self.requested_models[record.model] = record.requested_model
+                case Tick():
+                    now = max(now, _aware(record.time))
                 case ApiRequest():
-                    self.request_times[record.session].append(time)
-                case CostState() if now:
+                    now = max(now, _aware(record.time))
+                    self.request_times[record.session].append(_aware(record.time))
+                case CostState() if now > _LONG_AGO:
                     self.states.append(DatedState(now, record))
                 case Route():
                     route = record
                 case ChainLink():
-                    models[record.uuid] = record.model or models.get(record.follows)
-                    latest_model = record.model or latest_model
+                    call_models[record.uuid] = record.model or call_models.get(record.follows)
+                    latest_call_model = record.model or latest_call_model
                 case SubagentResult():
                     self.results[_prompt(record.session, record.usage)] = record.usage
                 case Searches():
                     self.searches[record.tool_use_id] = record.count
 
-    def requests(self) -> Iterator[Usage]:
-        for key, sightings in self.sightings.items():
-            first = min(sightings)
-            # A line written before the stream ended holds a placeholder for the output.
-            usages = [sighting.answer.usage for sighting in sightings]
-            usage = max(reversed(usages), key=_output)
-            output = usage
-            if self.results and (result := self.results.get(_prompt(first.answer.session, usage))):
-                output = max(usage, result, key=_output)
-            tools = {call: name for sighting in sightings for call, name in (sighting.answer.tools or {}).items()}
-            request = self._usage(key, first, first.model, usage, output)
-            request.tools = list(tools.values())
-            request.cost_usd_provided = first.answer.cost or None
-            searched = sum(self.searches.get(call, 0) for call in tools) if self.searches else 0
-            request.web_search_requests += searched
-            yield request
-            if usage.get("iterations"):
-                for index, step in enumerate(usage.parts("iterations")):
-                    if step.label("type") == "advisor_message":  # The other entries repeat the top level.
-                        yield self._usage((*key, "advisor", index), first, step.label("model"), step, step)
+    def _add(self, line: _Request) -> None:
+        answer = line.first
+        if line.route:
+            self.routes[answer.session] = line.route
+        if answer.requested_model:
+            self.requested_models[answer.model] = answer.requested_model
+        if (request := self.requests.setdefault(_key(answer), line)) is line:
+            return
+        if line.rank < request.rank:
+            request.rank, request.first, request.model, request.route = line.rank, answer, line.model, line.route
+        if (line.usage.get("output_tokens") or 0) >= (request.usage.get("output_tokens") or 0):
+            request.usage = line.usage
+        if line.tools:
+            request.tools = request.tools | line.tools if request.tools else line.tools
 
-    def _usage(self, key: Key, first: _Sighting, model: str | None, usage: Numbers, output: Numbers) -> Usage:
-        answer = first.answer
-        route = first.route or (self.routes.get(answer.session) if answer.subagent or answer.follows else None)
-        writes, lifetimes = usage.count("cache_creation_input_tokens"), usage.part("cache_creation")
-        long_writes = lifetimes.count("ephemeral_1h_input_tokens")
-        thinking = min(output.part("output_tokens_details").count("thinking_tokens"), _output(output))
+    def usages(self) -> Iterator[Usage]:
+        for key, request in self.requests.items():
+            usage = output = request.usage
+            if self.results and (result := self.results.get(_prompt(request.first.session, usage))):
+                output = max(usage, result, key=lambda numbers: numbers.count("output_tokens"))
+            row = self._usage(key, request, request.model, usage, output)
+            row.cost_usd_provided = request.first.cost or None
+            if request.tools:
+                row.tools = list(request.tools.values())
+                if self.searches:
+                    row.web_search_requests += sum(self.searches.get(call, 0) for call in request.tools)
+            yield row
+            for index, step in enumerate(usage.parts("iterations")) if usage.get("iterations") else ():
+                if step.label("type") == "advisor_message":  # The other entries repeat the top level.
+                    yield self._usage((*key, "advisor", index), request, step.label("model"), step, step)
+
+    def _usage(self, key: Key, request: _Request, model: str | None, usage: Numbers, output: Numbers) -> Usage:
+        answer, count, label = request.first, usage.count, usage.label
+        route = request.route or (self.routes.get(answer.session) if answer.subagent or answer.follows else None)
+        long_writes = usage.count_in("cache_creation", "ephemeral_1h_input_tokens")
+        writes = count("cache_creation_input_tokens") or long_writes + usage.count_in(
+            "cache_creation", "ephemeral_5m_input_tokens"
+        )
+        written = output.count("output_tokens")
+        thinking = min(output.count_in("output_tokens_details", "thinking_tokens"), written)
         return Usage(
             key=key,
-            timestamp=first.time,
+            timestamp=request.rank[0],
+            session_id=answer.session,
+            model=model,
+            input_tokens=count("input_tokens"),
+            output_tokens=written - thinking,
+            reasoning_tokens=thinking,
+            cache_create_5m_tokens=max(writes - long_writes, 0),
+            cache_create_1h_tokens=long_writes,
+            cache_read_tokens=count("cache_read_input_tokens"),
+            web_search_requests=usage.count_in("server_tool_use", "web_search_requests"),
             message_id=answer.id if answer.follows is None else None,
             request_id=answer.request_id,
-            session_id=answer.session,
             subagent=answer.subagent,
             project_path=answer.cwd,
             git_branch=answer.branch,
-            model=model,
             provider=route.provider if route else None,
+            region=label("inference_geo"),
+            service_tier=label("service_tier"),
+            speed=label("speed"),
             billing_type=_BILLING.get(route.credential) if route else None,
-            input_tokens=usage.count("input_tokens"),
-            output_tokens=_output(output) - thinking,
-            reasoning_tokens=thinking,
-            cache_create_5m_tokens=max(writes - long_writes, 0)
-            if writes
-            else lifetimes.count("ephemeral_5m_input_tokens"),
-            cache_create_1h_tokens=long_writes,
-            cache_read_tokens=usage.count("cache_read_input_tokens"),
-            web_search_requests=usage.part("server_tool_use").count("web_search_requests"),
-            service_tier=usage.label("service_tier"),
-            speed=usage.label("speed"),
-            region=usage.label("inference_geo"),
-            is_copy=first.is_copy and not answer.subagent,
+            is_copy=answer.is_copy and not answer.subagent,
         )
 
 
@@ -157,13 +165,13 @@ def _prompt(session: str | None, usage: Numbers) -> tuple[str | int | None, ...]
     return session, *map(usage.count, MAIN_COUNTS[:3])
 
 
-def _output(usage: Numbers) -> int:
-    return usage.count("output_tokens")
+def _aware(time: datetime) -> datetime:
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def normalize(group: Group) -> list[Usage]:
     family = _Family(group.logs)
-    requests = list(family.requests())
+    requests = list(family.usages())
     if family.states:
         requests += list(unlogged(family.states, family.request_times, requests, family.requested_models))
     return requests

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -51,6 +52,11 @@ def release() -> None:
         _pool = None
 
 
+def collect_garbage_rarely() -> None:
+    """Decoding makes millions of containers and no cycles, and the default setting would walk them again and again."""
+    gc.set_threshold(200_000)
+
+
 def _in_order(
     pool: ProcessPoolExecutor, work: Callable[[Task], Result], tasks: Iterator[Task], ahead: deque[Future[Result]]
 ) -> Iterator[Result]:
@@ -96,5 +102,6 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
+    collect_garbage_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()

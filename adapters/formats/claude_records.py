@@ -152,13 +152,17 @@ RECORDS = Answer | CostState | SubagentResult | Searches | ChainLink | ApiReques
 def keep(line: Line) -> Record | None:
     match line.type:
         case "assistant":
-            if answer := _assistant(line, line):
+            if answer := _answer(line, line, line.message):
                 return answer
         case "progress":
-            inner = line.data.message if isinstance(line.data, _Progress) else None
-            return _assistant(inner, line) if isinstance(inner, Line) and inner.type == "assistant" else None
-        case "user" if isinstance(line.tool_use_result, _ToolResult):
-            return _tool_result(line, line.tool_use_result)
+            if type(line.data) is _Progress and type(inner := line.data.message) is Line and inner.type == "assistant":
+                # A copy of a subagent's line, of which only the wrapper says where it ran.
+                if answer := _answer(inner, line, inner.message):
+                    answer.subagent, answer.is_copy = line.data.agent_id or "subagent", True
+                return answer
+            return None
+        case "user" if type(result := line.tool_use_result) is _ToolResult:
+            return _tool_result(line, result) if result.usage is not _NULL or result.search_count is not _NULL else None
         case "attachment" if line.attachment and line.attachment.type == "model_call":
             return _model_call(line, line.attachment)
         case "api-request" if line.timestamp:
@@ -172,52 +176,44 @@ def keep(line: Line) -> Record | None:
     return Tick(line.timestamp) if line.timestamp and line.type in ("user", "system", "queue-operation") else None
 
 
-def _assistant(line: Line, outer: Line) -> Answer | None:
-    """A progress line wraps a copy of a subagent's line, and only the wrapper says where it ran."""
-    message = line.message
-    if not isinstance(message, _Message) or message.usage is None:
+def _answer(line: Line, place: Line, message: _Message | str | None) -> Answer | None:
+    if type(message) is not _Message or (usage := message.usage) is None:
         return None
-    answer = _answer(outer, message.id or line.request_id or line.uuid, line.timestamp, message.usage)
-    if answer:
-        answer.model, answer.request_id, answer.request_ref = message.model, line.request_id, line.request_ref
-        answer.requested_model = line.requested_model if line.requested_model != message.model else None
-        answer.cost = line.cost
-        if isinstance(outer.data, _Progress):
-            answer.subagent, answer.is_copy = outer.data.agent_id or "subagent", True
-        for block in message.content if isinstance(message.content, list) else ():
-            if isinstance(block, _Block) and block.type == "tool_use" and block.name:
-                answer.tools = (answer.tools or {}) | {block.id or block.name: block.name}
-    return answer
-
-
-def _answer(line: Line, identity: str | None, time: datetime | None, usage: Numbers) -> Answer | None:
-    if not any(map(usage.get, MAIN_COUNTS)):
-        # Lines that Claude Code makes up, and copies after a compaction, which zero only these four.
-        if usage and not any(name in usage for name in MAIN_COUNTS):
+    if not (usage.get("output_tokens") or any(map(usage.get, MAIN_COUNTS))):
+        if usage and usage.keys().isdisjoint(MAIN_COUNTS):
             raise UnusableError("unexpected shape")
-        return None
-    if not identity or not (time := time or line.timestamp):
+        return None  # A line that Claude Code made up, or a copy after a compaction, which zeroes only these four.
+    identity, time = message.id or line.request_id or line.uuid, line.timestamp or place.timestamp
+    if not identity or not time:
         raise UnusableError("no id or time")
+    tools: dict[str, str] | None = None
+    for block in message.content if type(message.content) is list else ():
+        if type(block) is _Block and block.name and block.type == "tool_use":
+            tools = {**(tools or {}), block.id or block.name: block.name}
     return Answer(
         identity,
         time,
         usage,
-        line.session_id,
-        cwd=line.cwd,
-        branch=line.git_branch,
-        subagent=(line.attribution_agent or line.agent_id or "subagent") if line.is_sidechain else None,
-        is_copy=line.forked_from != _NULL,
+        place.session_id,
+        message.model,
+        line.requested_model if line.requested_model != message.model else None,
+        line.request_id,
+        line.request_ref,
+        place.cwd,
+        place.git_branch,
+        (place.attribution_agent or place.agent_id or "subagent") if place.is_sidechain else None,
+        tools,
+        line.cost,
+        place.forked_from is not _NULL and place.forked_from != _NULL,
     )
 
 
 def _model_call(line: Line, call: _Attachment) -> Record | None:
-    if call.came and call.came.usage:
-        answer = _answer(line, call.came.request_id or line.uuid, line.timestamp, call.came.usage)
-        if answer:
-            answer.request_id, answer.follows, answer.subagent = call.came.request_id, line.parent_uuid or "", None
-            answer.model = call.sent.model if isinstance(call.sent, _Sent) else None
-            return answer
-    return ChainLink(line.uuid or "", line.parent_uuid, call.sent.model if isinstance(call.sent, _Sent) else None)
+    model = call.sent.model if isinstance(call.sent, _Sent) else None
+    if call.came and (answer := _answer(line, line, _Message(call.came.request_id, model, call.came.usage))):
+        answer.request_id, answer.follows, answer.subagent = call.came.request_id, line.parent_uuid or "", None
+        return answer
+    return ChainLink(line.uuid or "", line.parent_uuid, model)
 
 
 def _tool_result(line: Line, result: _ToolResult) -> Record | None:

@@ -43,7 +43,13 @@ class Numbers(dict[str, Any]):
 
     def count(self, name: str) -> int:
         """A missing or null count is 0."""
-        return int(self.get(name) or 0)
+        value = self.get(name)
+        return value if type(value) is int else int(value or 0)
+
+    def count_in(self, part: str, name: str) -> int:
+        """A count in a nested object, which may be missing too."""
+        value = self.get(part)
+        return int(value.get(name) or 0) if type(value) is dict else 0
 
     def amount(self, name: str) -> float | None:
         value = self.get(name)
@@ -62,34 +68,36 @@ class Numbers(dict[str, Any]):
         return [Numbers(value) for value in values if isinstance(value, dict)] if isinstance(values, list) else []
 
 
-def _without_text(name: str, value: Any, depth: int) -> Any:
-    kind = type(value)
-    if kind is dict or kind is list:
-        if depth == MAX_USAGE_DEPTH:
-            raise UnusableError("nested too deeply")
-        if kind is list:
-            return [_without_text("", item, depth + 1) for item in value]
-        return {
-            key: item if type(item) is int and 0 <= item <= MAX_COUNT else _without_text(key, item, depth + 1)
-            for key, item in value.items()
-            if len(key) <= _MAX_LABEL_LENGTH and " " not in key
-        }
-    is_count = name.lower().endswith("tokens")
-    if kind is str:
-        if name in _LABELS:
-            return value[:_MAX_LABEL_LENGTH]
-        if is_count:
-            raise UnusableError("implausible count")
-        return None
-    if is_count and value is not None and not 0 <= value <= MAX_COUNT:
-        raise UnusableError("implausible count")
-    return value
+def _drop_text(usage: dict[str, Any], depth: int) -> None:
+    """In place, and with few calls, since it runs on every line with usage."""
+    if depth > MAX_USAGE_DEPTH:
+        raise UnusableError("nested too deeply")
+    for name, value in usage.items():
+        kind = type(value)
+        if kind is int and 0 <= value <= MAX_COUNT:
+            continue
+        if kind is dict:
+            _drop_text(value, depth + 1)
+        elif kind is str and name in _LABELS:
+            usage[name] = value[:_MAX_LABEL_LENGTH]
+        elif kind is list:
+            items = {str(index): item for index, item in enumerate(value)}
+            _drop_text(items, depth + 1)
+            usage[name] = list(items.values())
+        elif value is not None:
+            if name.lower().endswith("tokens") and (kind is str or not 0 <= value <= MAX_COUNT):
+                raise UnusableError("implausible count")
+            usage[name] = None if kind is str else value
+    if " " in (names := "".join(usage)) or len(names) > _MAX_LABEL_LENGTH:
+        for name in [name for name in usage if " " in name or len(name) > _MAX_LABEL_LENGTH]:
+            del usage[name]
 
 
 def _read_numbers(_: type, value: Any) -> Numbers:
     if type(value) is not dict:
         raise TypeError("a usage object is expected")
-    return Numbers(_without_text("", value, 0))
+    _drop_text(value, 0)
+    return Numbers(value)
 
 
 @cache
@@ -128,7 +136,7 @@ def convert(value: Any, shape: Any) -> Any:
 @cache
 def raw_decoder(records: Any) -> Callable[[str], list[Any]]:
     """Decodes a JSON array of stored records, which lost their text when they were read."""
-    return msgspec.json.Decoder(list[records], dec_hook=lambda _, value: Numbers(value)).decode
+    return msgspec.json.Decoder(list[records], dec_hook=type.__call__).decode
 
 
 def hide_paths(value: Any) -> None:

@@ -11,6 +11,7 @@ import click
 from pipeline import __version__
 from pipeline.cli import commands
 from pipeline.text import printable
+from pipeline.workers import collect_garbage_rarely
 from warehouse.errors import SpendlakeError
 
 ERROR = 2
@@ -52,6 +53,7 @@ def cli(context: click.Context, demo: bool, warehouse: str | None) -> None:
 
 def main() -> None:
     """Exits with 0 for success, 1 for a tripped gate and 2 for any error."""
+    collect_garbage_rarely()
     logger = logging.getLogger("pipeline")
     logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
     try:

@@ -6,23 +6,16 @@ from typing import IO
 
 import polars as pl
 
-from pipeline.events.normalizer import Candidate
-from warehouse.schema import EVENTS, MAX_NAME_LENGTH, TOKEN_COLUMNS
+from pipeline.events.normalizer import COUNTS, TOOL_SEPARATOR, Normalized
+from warehouse.schema import EVENTS
 
-_ROWS_IN_MEMORY = 60_000
+_ROWS_IN_MEMORY = 100_000
 _ROWS_PER_ROW_GROUP = 4096
-_TYPES = EVENTS.polars_schema()
-_DERIVED = {
-    name: _TYPES.get(name, pl.Int64()) for name in Candidate.__struct_fields__ if name != "usage"
-}  # fmt: skip
-_STATED = {
-    name: kind
-    for name, kind in _TYPES.items()
-    if name not in (*_DERIVED, "agent", "timestamp", "day", "adapter_version")
-} | {"is_copy": pl.Boolean()}
-_COUNTS = (*TOKEN_COLUMNS, "web_search_requests")
-_FLAGS = ("tokens_estimated", "is_aggregate", "is_imported", "is_copy")
-_NAMES = [name for name, kind in _STATED.items() if kind == pl.String] + ["project"]
+_SENT: dict[str, pl.DataType] = {
+    **{name: kind for name, kind in EVENTS.polars_schema().items() if name not in ("agent", "day", "is_imported")},
+    **{"timestamp": pl.Int64(), "tools": pl.String()},
+    **{"family": pl.Int64(), "revision": pl.Int64(), "is_copy": pl.Boolean()},
+}
 
 KEY = pl.col("event_id").hash().alias("key")
 """Stands for the id in the index of claims. A collision only costs some needless work."""
@@ -31,7 +24,7 @@ KEY = pl.col("event_id").hash().alias("key")
 _RANK = (
     (pl.col("is_imported"), False),
     (pl.col("revision"), True),
-    (pl.sum_horizontal(_COUNTS), True),
+    (pl.sum_horizontal(COUNTS), True),
     (pl.col("timestamp"), False),
     (pl.col("is_copy"), False),
     (pl.col("cost_usd_provided"), True),
@@ -42,29 +35,25 @@ _RANK = (
 )
 
 
-def to_frame(lines: bytes, agent: str, adapter_version: int | None) -> pl.DataFrame:
-    schema = pl.Schema({"usage": pl.Struct(_STATED), **_DERIVED})
-    timestamp = pl.col("microseconds").cast(_TYPES["timestamp"])
-    return (
-        (pl.read_ndjson(lines, schema=schema) if lines else schema.to_frame())
-        .lazy()
-        .unnest("usage")
-        .with_columns(
-            pl.col(_COUNTS).fill_null(0),
-            pl.col(_FLAGS).fill_null(False),
-            pl.col("tools").fill_null([]),
-            *(pl.when(pl.col(name) != "").then(pl.col(name).str.head(MAX_NAME_LENGTH)) for name in _NAMES),
-            agent=pl.lit(agent),
-            timestamp=timestamp,
-            day=timestamp.dt.date(),
-            adapter_version=pl.when(pl.col("is_imported").is_null()).then(pl.lit(adapter_version, pl.Int64)),
-        )
-        .with_columns(
-            KEY, project_path=pl.when(pl.col("project_path").ne_missing(pl.col("project"))).then("project_path")
-        )
-        .with_row_index("serial")
-        .drop("microseconds")
-        .collect()
+def to_frame(normalized: Normalized, agent: str) -> pl.DataFrame:
+    """The columns of `events`, and those that rank a candidate."""
+    columns = [
+        pl.Series(name, [normalized.constant[name]], kind).new_from_index(0, normalized.rows)
+        if name in normalized.constant
+        else pl.Series(name, normalized.varying.get(name, []), kind)
+        for name, kind in _SENT.items()
+    ]
+    timestamp = pl.col("timestamp").cast(pl.Datetime("us", "UTC"))
+    return pl.DataFrame(columns).with_columns(
+        KEY,
+        serial=pl.int_range(pl.len(), dtype=pl.UInt32),
+        agent=pl.lit(agent),
+        timestamp=timestamp,
+        day=timestamp.dt.date(),
+        tools=pl.when(pl.col("tools") != "").then(pl.col("tools").str.split(TOOL_SEPARATOR)).fill_null([]),
+        is_imported=pl.col("adapter_version").is_null(),
+        # With hidden paths, the name is all that is left of the folder.
+        project_path=pl.when(pl.col("project_path").ne_missing(pl.col("project"))).then("project_path"),
     )
 
 
@@ -84,7 +73,7 @@ class Candidates(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._held = [to_frame(b"", "", None)]
+        self._held = [to_frame(Normalized(0, {}, {}, {}, 0), "")]
         self._spilled: list[IO[bytes]] = []
 
     def add(self, frame: pl.DataFrame) -> None:

@@ -29,7 +29,7 @@ def normalize(lake: Lake, agent: str, entries: Sequence[FamilyEntry], skipped: S
         for result in workers.run_all(normalize_families, _tasks(lake, agent, adapter, entries), parallel=parallel):
             skipped.update(result.skipped)
             advance(result.records)
-            yield to_frame(result.candidates, agent, adapter.version if adapter else None)
+            yield to_frame(result, agent)
 
 
 def _tasks(

@@ -1,28 +1,39 @@
 """Runs an adapter on families of segments. This runs in the workers, which import no Polars."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import astuple
 
 from adapters.kit import Adapter, Group, Usage
 from adapters.kit.records import project_name, raw_decoder
 from pipeline.events.imported import ImportedUsage
 from pipeline.events.logs import ReadLog, assemble
 from warehouse.digest import digest
-from warehouse.schema import FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT
+from warehouse.schema import FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH, TOKEN_COLUMNS
 from warehouse.segment import Segment
 
-_encoder = msgspec.json.Encoder()
+TOOL_SEPARATOR = "\x1f"
+COUNTS = (*TOKEN_COLUMNS, "web_search_requests")
+NAMES = (
+    *("session_id", "model", "message_id", "request_id", "parent_session_id", "subagent", "project_path"),
+    *("git_branch", "pricing_model", "provider", "region", "service_tier", "speed", "billing_type"),
+)
+_encode = msgspec.json.Encoder().encode
 _decode_imported = msgspec.json.Decoder(list[ImportedUsage]).decode
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND, _MINUTE = timedelta(microseconds=1), timedelta(minutes=1)
-_project = lru_cache(4096)(project_name)
+_QUARTER_HOUR = 15 * 60 * 10**6
+
+Columns = dict[str, Sequence[Any]]
+"""Rows are handled by column, which keeps the loops in C."""
 
 
 class Family(NamedTuple):
@@ -32,25 +43,11 @@ class Family(NamedTuple):
     segments: Sequence[Segment]
 
 
-class Candidate(msgspec.Struct, omit_defaults=True, gc=False):
-    """One family's claim to an event."""
-
-    usage: Usage
-    event_id: str
-    microseconds: int
-    tz_offset_minutes: int | None
-    project: str | None
-    person: str
-    machine: str
-    family: int
-    revision: int
-    """Higher is better: the extraction version, or the time of an import."""
-    is_imported: bool = False
-
-
 class Normalized(NamedTuple):
-    candidates: bytes
-    """As JSON lines."""
+    rows: int
+    varying: dict[str, list[Any]]
+    constant: dict[str, Any]
+    """The columns of the candidates, each a family's claim to an event. Most have one value throughout."""
     skipped: dict[int, dict[str, int]]
     """By family and reason."""
     records: int
@@ -58,51 +55,78 @@ class Normalized(NamedTuple):
 
 def normalize_families(task: tuple[str, Adapter | None, Sequence[Family]]) -> Normalized:
     agent, adapter, families = task
-    candidates: list[Candidate] = []
+    columns: defaultdict[str, list[Any]] = defaultdict(list)
     skipped = {}
     for family in families:
         reasons: Counter[str] = Counter()
         try:
-            if adapter and family.segments[0].kind != "import":
-                candidates += list(_from_logs(adapter, family, reasons))
-            else:
-                candidates += list(_from_import(agent, family))
+            is_logged = adapter and family.segments[0].kind != "import"
+            parts = [_from_logs(adapter, family, reasons)] if adapter and is_logged else _from_import(agent, family)
         except Exception as error:
             if os.environ.get("SPENDLAKE_DEBUG"):
                 raise
-            reasons[f"the adapter failed with {type(error).__name__}"] = sum(part.count for part in family.segments)
+            parts, failure = [], f"the adapter failed with {type(error).__name__}"
+            reasons[failure] = sum(segment.count for segment in family.segments)
+        for part in filter(None, parts):
+            columns["family"] += repeat(family.id, len(part["event_id"]))
+            for name, values in part.items():
+                columns[name] += values
         if reasons:
             skipped[family.id] = dict(reasons)
-    records = sum(segment.count for family in families for segment in family.segments)
-    return Normalized(_encoder.encode_lines(candidates), skipped, records)
+    rows, records = len(columns["family"]), sum(segment.count for family in families for segment in family.segments)
+    constant = {name: values[0] for name, values in columns.items() if rows and values.count(values[0]) == rows}
+    varying = {name: values for name, values in columns.items() if name not in constant}
+    return Normalized(rows, varying, constant, skipped, records)
 
 
 def event_id(agent: str, key: object) -> str:
-    return digest(_encoder.encode((agent, key)))
+    return digest(_encode((agent, key)))
 
 
-def _from_logs(adapter: Adapter, family: Family, skipped: Counter[str]) -> Iterator[Candidate]:
+def _from_logs(adapter: Adapter, family: Family, skipped: Counter[str]) -> Columns:
     logs = assemble(family.segments, raw_decoder(adapter.records))
-    origins = _origins(adapter, logs)
-    revision = max(log.first.extraction for log in logs)
-    for usage in adapter.normalize(Group([log.log for log in logs])):
-        if fault := _fault(usage):
-            skipped[fault] += 1
-        elif any(usage.counts) or usage.web_search_requests or usage.cost_usd_provided or usage.credits:
-            origin = origins.get(usage.key, logs[0].first) if origins else logs[0].first
-            moment = usage.timestamp if usage.timestamp.tzinfo else usage.timestamp.replace(tzinfo=UTC)
-            offset = moment.utcoffset() or moment.astimezone(_zone(origin.timezone)).utcoffset() or timedelta()
-            yield Candidate(
-                usage,
-                event_id(adapter.name, usage.key),
-                (moment - _EPOCH) // _MICROSECOND,
-                offset // _MINUTE,
-                _project(usage.project_path) if usage.project_path else None,
-                origin.person,
-                origin.machine,
-                family.id,
-                revision,
-            )
+    usages = [usage for usage in adapter.normalize(Group([log.log for log in logs])) if _has_usage(usage)]
+    stated = _columns(usages)
+    if usages and _fault(stated):
+        faults = [_fault(_columns([usage])) for usage in usages]
+        skipped.update(filter(None, faults))
+        stated = _columns([usage for usage, fault in zip(usages, faults, strict=True) if not fault])
+    if not stated:
+        return {}
+    keys, times = stated["key"], stated["timestamp"]
+    own = _origins(adapter, logs)
+    origins = [own.get(key, logs[0].first) for key in keys] if own else [logs[0].first] * len(keys)
+    columns = _common(stated)
+    return columns | {
+        "event_id": [event_id(adapter.name, key) for key in keys],
+        "tz_offset_minutes": [
+            _zone_offset(origin.timezone, moment // _QUARTER_HOUR) if time.tzinfo is UTC or not time.utcoffset()
+            else time.utcoffset() // _MINUTE
+            for time, moment, origin in zip(times, columns["timestamp"], origins, strict=True)
+        ],
+        "project": list(map(_project, stated["project_path"])),
+        "person": [origin.person for origin in origins],
+        "machine": [origin.machine for origin in origins],
+        "revision": [max(log.first.extraction for log in logs)] * len(keys),
+        "adapter_version": [adapter.version] * len(keys),
+    }  # fmt: skip
+
+
+def _from_import(agent: str, family: Family) -> list[Columns]:
+    parts = []
+    for segment in sorted(family.segments, key=lambda segment: (segment.read_at, segment.machine)):
+        rows = _decode_imported(segment.records)
+        derived: Columns = {
+            "event_id": [row.event_id or event_id(agent, row.key) for row in rows],
+            "tz_offset_minutes": [row.tz_offset_minutes for row in rows],
+            "project": [row.project or _project(row.project_path) for row in rows],
+            "person": [row.person or segment.person for row in rows],
+            "machine": [row.machine or segment.machine for row in rows],
+            "revision": [segment.read_at] * len(rows),
+            "adapter_version": [None] * len(rows),
+        }
+        parts.append(_common(_columns(rows)) | derived)
+    return parts
 
 
 def _origins(adapter: Adapter, logs: Sequence[ReadLog]) -> dict[object, Segment]:
@@ -117,32 +141,48 @@ def _origins(adapter: Adapter, logs: Sequence[ReadLog]) -> dict[object, Segment]
     return origins
 
 
-def _from_import(agent: str, family: Family) -> Iterator[Candidate]:
-    for segment in sorted(family.segments, key=lambda segment: (segment.read_at, segment.position, segment.machine)):
-        for row in _decode_imported(segment.records):
-            yield Candidate(
-                row,
-                row.event_id or event_id(agent, row.key),
-                (row.timestamp - _EPOCH) // _MICROSECOND,
-                row.tz_offset_minutes,
-                row.project or (_project(row.project_path) if row.project_path else None),
-                row.person or segment.person,
-                row.machine or segment.machine,
-                family.id,
-                segment.read_at,
-                is_imported=True,
-            )
+def _has_usage(usage: Usage) -> bool:
+    others = usage.web_search_requests, usage.cost_usd_provided, usage.credits
+    return bool(usage.output_tokens or any(usage.counts) or any(others))
 
 
-def _fault(usage: Usage) -> str | None:
-    counts = (*usage.counts, usage.web_search_requests)
-    if min(counts) < 0 or max(counts) > MAX_COUNT or type(sum(counts)) is not int:
-        return "implausible count"
-    if not (0 <= (usage.cost_usd_provided or 0) <= MAX_AMOUNT and 0 <= (usage.credits or 0) <= MAX_COUNT):
-        return "implausible cost"
-    if not FIRST_YEAR <= usage.timestamp.year <= LAST_YEAR:
+def _columns(usages: Sequence[Usage]) -> Columns:
+    return dict(zip(Usage.__struct_fields__, zip(*map(astuple, usages), strict=True), strict=False))
+
+
+def _common(stated: Columns) -> Columns:
+    """The stated columns in the forms that Polars takes quickest: times as microseconds, and lists joined."""
+    columns = {name: values for name, values in stated.items() if name != "key"}
+    for name in NAMES:
+        if "" in (distinct := set(columns[name])) or max(map(len, filter(None, distinct)), default=0) > MAX_NAME_LENGTH:
+            columns[name] = [value[:MAX_NAME_LENGTH] if value else None for value in columns[name]]
+    times = (time if time.tzinfo else time.replace(tzinfo=UTC) for time in stated["timestamp"])
+    columns["timestamp"] = [(time - _EPOCH) // _MICROSECOND for time in times]
+    columns["tools"] = list(map(TOOL_SEPARATOR.join, stated["tools"]))
+    return columns
+
+
+def _fault(stated: Columns) -> str | None:
+    for counts in (stated[name] for name in COUNTS):
+        if min(counts) < 0 or max(counts) > MAX_COUNT or type(sum(counts)) is not int:
+            return "implausible count"
+    for name, limit in (("cost_usd_provided", MAX_AMOUNT), ("credits", MAX_COUNT)):
+        if not all(0 <= amount <= limit for amount in filter(None, stated[name])):
+            return "implausible cost"
+    if not all(FIRST_YEAR <= year <= LAST_YEAR for year in {time.year for time in stated["timestamp"]}):
         return "implausible date"
     return None
+
+
+@lru_cache(4096)
+def _project(folder: str | None) -> str | None:
+    return project_name(folder[:MAX_NAME_LENGTH]) if folder else None
+
+
+@lru_cache(4096)
+def _zone_offset(zone: str, quarter_hour: int) -> int:
+    moment = (_EPOCH + quarter_hour * _QUARTER_HOUR * _MICROSECOND).astimezone(_zone(zone))
+    return (moment.utcoffset() or timedelta()) // _MINUTE
 
 
 @cache
