@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from pricing_tables.names import Spelling, find, listed, spellings
+from pricing_tables.names import Spelling, claude_spelling, find, listed, spellings
 from pricing_tables.overrides import overridden
 from pricing_tables.providers import provider_name
 from pricing_tables.rates import FREE, Period, PriceTable, Rate, Schedule
@@ -43,7 +43,7 @@ class PriceBook:
             for number, spelling in enumerate(tried):
                 steps.append((spelling.name, "by your alias" if followed and not number else spelling.step))
                 is_fast |= spelling.is_fast
-                forms = _forms(spelling)
+                forms = _forms(spelling, on_list[1].provider if on_list else None)
                 if local := self._local_name(forms):
                     return Resolution(_local_schedule(local), tuple(steps), baseline=self._local[local] or None)
                 if own := next((form for form in forms if form in self.overrides), None):
@@ -106,13 +106,15 @@ class PriceBook:
 
 
 def user_key(name: str) -> str:
-    """A name that the user typed, without differences of letter case or of a provider's spelling."""
+    """A name that the user typed, without differences of letter case, or of how a provider or Claude is spelt."""
     prefix, slash, rest = name.strip().lower().partition("/")
-    return f"{provider_name(prefix)}/{rest}" if slash else prefix
+    return f"{provider_name(prefix)}/{claude_spelling(rest)}" if slash else claude_spelling(prefix)
 
 
-def _forms(spelling: Spelling) -> list[str]:
-    return [user_key(form) for form in spelling.forms]
+def _forms(spelling: Spelling, seller: str | None) -> list[str]:
+    """The ways in which a user may write it, those with a provider first."""
+    providers = (*spelling.providers, seller) if seller else spelling.providers
+    return [user_key(form) for form in (*(f"{provider}/{spelling.name}" for provider in providers), spelling.name)]
 
 
 def _local_schedule(name: str) -> Schedule:

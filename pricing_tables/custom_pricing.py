@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
@@ -121,10 +121,11 @@ def from_file(data: bytes, source: str, where: str) -> Terms:
         raise SpendlakeError(f"{where} is nested too deeply to be a list of prices.") from None
     except ValueError as error:
         raise SpendlakeError(f"{where} is wrong: {error}.") from None
-    return from_entries(list(_entries(content, where)), source, where)
+    return from_documents([content], source, where)
 
 
-def from_entries(entries: list[dict[str, Any]], source: str, where: str) -> Terms:
+def from_documents(documents: Iterable[Any], source: str, where: str) -> Terms:
+    entries = (fields for document in documents for fields in _entries(document, where))
     overrides: dict[tuple[str, datetime | None], Override] = {}
     aliases: dict[str, str] = {}
     for entry in (_checked(fields, where) for fields in entries):
@@ -154,7 +155,7 @@ def _entries(content: Any, where: str) -> Iterator[dict[str, Any]]:
     match content:
         case list(rows) | {"data": list(rows)}:
             named = [(None, row) for row in rows]
-        case {"model": str()}:
+        case dict() if any(key.lower() == "model" and isinstance(value, str) for key, value in content.items()):
             named = [(None, content)]
         case dict():
             named = [

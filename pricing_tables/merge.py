@@ -59,13 +59,18 @@ def _merged(old: Schedule, new: Schedule, now: datetime, new_is_current: bool) -
         return old  # An outranked catalog counts only when it says something new.
 
     merged = old
+    if new_is_current and not is_outranked:
+        announced = {period.start for period in new.periods}
+        kept = [p for p in old.periods if not p.start or p.start <= now or p.start in announced]
+        merged = old.with_periods(kept or old.periods)  # A future change that is no longer announced was called off.
     known_dates = {period.start for period in old.periods if period.start and period.start <= now}
     for period in new.periods:
         if period.start and period.start not in known_dates and (new_is_current or period.start <= now):
             merged = _with_change(merged, period)
     if new_is_current and new.at(now):
         merged = _with_change(merged, replace(_with_lost_bands(offered, present(merged, now)), start=now))
-    quotes = tuple(dict.fromkeys((*old.other_quotes, *new.other_quotes)))
+    outbid = [signed_quote(held)] if held.source != offered.source and held.quote != offered.quote else []
+    quotes = tuple(dict.fromkeys((*old.other_quotes, *new.other_quotes, *outbid)))
     return replace(merged, other_quotes=quotes, provider_is_implied=old.provider_is_implied or new.provider_is_implied)
 
 

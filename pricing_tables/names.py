@@ -16,6 +16,11 @@ _SHORT_NAMES = {
     "gemini-3-pro": "gemini-3-pro-preview",
     "gemini-3-flash": "gemini-3-flash-preview",
     "gemini-3.1-pro": "gemini-3.1-pro-preview",
+    "gemini-2.5-pro-preview-03-25": "gemini-2.5-pro",
+    "gemini-2.5-pro-preview-05-06": "gemini-2.5-pro",
+    "gemini-2.5-pro-preview-06-05": "gemini-2.5-pro",
+    "claude-3-5-sonnet-latest": "claude-3-5-sonnet",
+    "claude-3-5-sonnet-v2": "claude-3-5-sonnet",
     "k3": "kimi-k3",
     "grok-build": "grok-build-0.1",
 }
@@ -35,11 +40,6 @@ class Spelling(NamedTuple):
     step: str
     is_exact: bool = False
     is_fast: bool = False
-
-    @property
-    def forms(self) -> list[str]:
-        """The ways in which a user may write it."""
-        return [*(f"{provider}/{self.name}" for provider in self.providers), self.name]
 
 
 def spellings(model: str, provider: str | None = None) -> Iterator[Spelling]:
@@ -71,11 +71,12 @@ def _simpler(spelling: Spelling) -> Spelling | None:
         return Spelling(_BEDROCK_VERSION.sub("", plain), providers, "without Bedrock's prefix and version")
     for step, simpler in (
         ("without the date", undated(name)),
+        ("without Gemini's revision", re.sub(r"^(gemini-.*)-00\d$", r"\1", name)),
         ("in Anthropic's spelling", claude_spelling(name)),
         ("with a dot for Fireworks' p", re.sub(r"(?<=\d)p(?=\d)", ".", name)),
         ("without the effort", _EFFORT.sub("", name)),
         ("with dashes for spaces", name.replace(" ", "-")),
-        ("by its full name", _SHORT_NAMES.get(name, name)),
+        ("by its usual name", _SHORT_NAMES.get(name, name)),
     ):
         if simpler != name:
             return Spelling(simpler, providers, step, is_fast=spelling.is_fast)
@@ -92,7 +93,7 @@ def claude_spelling(name: str) -> str:
     """Anthropic put the version before the family up to Claude 3.7, and after it since."""
     if not name.startswith("claude") or "(" in name:
         return name
-    name = _BEDROCK_VERSION.sub("", re.sub(r"[. ]", "-", name)) if ":" in name else re.sub(r"[. ]", "-", name)
+    name = re.sub(r"-v\d:\d$", "", re.sub(r"[. ]", "-", name))
     if old := _CLAUDE_FAMILY_FIRST.fullmatch(name):
         return f"claude-{old[2]}-{old[1]}{old[3]}"
     if (new := _CLAUDE_VERSION_FIRST.fullmatch(name)) and int(new[1].partition("-")[0]) > 3:
@@ -116,6 +117,10 @@ def _offers(table: PriceTable, spelling: Spelling) -> Iterator[Schedule | None]:
     if LOCAL_SERVERS.intersection(spelling.providers):
         return  # Nobody else's rate says what a model costs on the user's own machine.
     prefix, _, rest = name.partition("/")
+    if rest and provider_name(prefix) == maker_of(rest):  # A host may list the model without its maker, or with.
+        yield from map(table.sellers(rest).get, spelling.providers)
+    elif maker := maker_of(name):
+        yield from map(table.sellers(f"{maker}/{name}").get, spelling.providers)
     if name.startswith(_OPENROUTER_VENDORS):
         yield sellers.get(OPENROUTER)
     if rest and rest not in _HIDES_THE_MODEL:

@@ -9,6 +9,7 @@ CostMode = Literal["auto", "calculate", "display"]
 
 USD_PER_CREDIT = {
     "codebuff": 0.01,  # The list price.
+    "copilot": 0.01,  # A GitHub AI Credit.
     "kiro": 0.04,  # The overage price.
 }
 

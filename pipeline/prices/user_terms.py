@@ -36,10 +36,10 @@ class UserTerms:
     def parse(self) -> Terms:
         if not self._entries and not self._file:
             return self._plain
-        from pricing_tables.custom_pricing import from_entries, from_file
+        from pricing_tables.custom_pricing import from_documents, from_file
 
         in_file = from_file(self._file, OVERRIDES_FILE, str(self._path))
-        in_settings = from_entries(list(self._entries), "settings", "`prices.overrides` in the settings")
+        in_settings = from_documents(self._entries, "settings", "`prices.overrides` in the settings")
         overrides = (*in_file.overrides, *in_settings.overrides)
         return replace(
             self._plain,

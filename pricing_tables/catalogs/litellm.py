@@ -110,7 +110,8 @@ def _periods(provider: str, model: str, row: _Row, start: datetime | None) -> It
     searches = search_terms(model, row.search_context_cost_per_query.get("search_context_size_medium"))
     changes = [(change.effective_at.astimezone(UTC).replace(microsecond=0), change) for change in row.scheduled_pricing]
     for begins, change in [(start, row), *changes]:
-        stated = _stated(row) | _stated(change)
+        stated = _stated(row)
+        stated |= {place: stated.get(place, {}) | prices for place, prices in _stated(change).items()}
         for entry in row.tiered_pricing:
             stated[STANDARD, entry.range[0]] = _stated(entry).get((STANDARD, 0), {})
         if {"input", "output"} <= stated.get((STANDARD, 0), {}).keys():

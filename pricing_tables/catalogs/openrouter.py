@@ -32,7 +32,12 @@ class _Prices(BaseModel):
 class _Override(_Prices):
     min_prompt_tokens: PromptSize | None = None
     utc_start: object = None
-    """An override for some hours only is left out."""
+    utc_days: object = None
+    """An override for some hours or days only is left out."""
+
+    @property
+    def is_untimed(self) -> bool:
+        return self.utc_start is None and self.utc_days is None
 
 
 class _Pricing(_Prices):
@@ -68,7 +73,7 @@ def read(models: list[Any]) -> Catalog:
 
 def _period(model: _Model) -> Period:
     name, pricing = model.id.lower(), model.pricing
-    bands = [(band.min_prompt_tokens, band) for band in pricing.overrides or () if band.utc_start is None]
+    bands = [(band.min_prompt_tokens, band) for band in pricing.overrides or () if band.is_untimed]
     rates = []
     for size in sorted({0, *(start for start, _ in bands if start)}):
         prices = pricing.stated

@@ -1,0 +1,111 @@
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from pipeline.prices.update import update_prices
+from pricing_tables.versions import bundled
+from tests.pricing_tables.support import genai_prices, litellm_row
+from warehouse.errors import SpendlakeError
+
+RISE = genai_prices("anthropic", "claude-haiku-4-5", (None, 1, 5), ("2026-06-01", 3, 5))
+GOOD = json.dumps(RISE).encode()
+ANSWERS = {
+    "/good": (200, GOOD, len(GOOD)),
+    "/failed": (503, GOOD, len(GOOD)),
+    "/dropped": (200, GOOD[:50], len(GOOD)),
+    "/truncated": (200, GOOD[:50], None),
+    "/page": (200, b"<html>Sign in</html>", None),
+    "/zeros": (200, json.dumps({"gpt-5": litellm_row(0, 0, "openai")}).encode(), None),
+    "/wrong-units": (200, json.dumps({"gpt-5": litellm_row(1250, 4000, "openai")}).encode(), None),
+}
+
+
+class Catalogs(BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, body, length = ANSWERS[self.path.partition("?")[0]]
+        self.send_response(status)
+        if length:
+            self.send_header("Content-Length", str(length))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def address(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Catalogs) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def log_a_dollar(machine, day):
+    usage = {"input_tokens": 1_000_000, "output_tokens": 0}
+    message = {"id": f"msg_{day}", "role": "assistant", "model": "claude-haiku-4-5-20251001", "usage": usage}
+    line = {"type": "assistant", "timestamp": f"{day}T12:00:00Z", "sessionId": "one", "requestId": f"req_{day}"}
+    machine.append(".claude/projects/shop/one.jsonl", line | {"message": message})
+
+
+def files(machine, folder):
+    return {path: path.stat().st_mtime_ns for path in (Path(machine.warehouse) / folder).rglob("*.parquet")}
+
+
+def test_an_update_reprices_without_logs_and_a_pin_goes_back(machine, address):
+    log_a_dollar(machine, "2026-05-10")
+    log_a_dollar(machine, "2026-06-10")
+    machine.refresh()
+    shutil.rmtree(machine.home / ".claude")
+    events, (may, june) = files(machine, "events"), machine.table("priced_events")["rate_id"]
+
+    machine.configure(f'prices.sources = ["{address}/good"]')
+    assert "1 changed" in machine.cli("prices", "update").stdout
+    assert update_prices(machine.lake()).models_changed == 0
+    machine.refresh()
+    priced = machine.table("priced_events")
+    assert priced["cost_usd"].to_list() == [1, 3]
+    assert (priced["rate_id"][0] == may, priced["rate_id"][1] == june) == (True, False)
+    assert files(machine, "events") == events
+
+    old, new = json.loads(machine.cli("prices", "versions", "--format", "json").stdout)
+    assert (old["version"], old["is_active"], new["is_active"]) == (bundled().version, False, True)
+    diff = json.loads(machine.cli("prices", "diff", old["version"], new["version"], "--format", "json").stdout)
+    move = {"month": "2026-06", "model": "claude-haiku-4-5-20251001", "events": 1}
+    assert diff["moves"] == [move | {"before_usd": 1, "after_usd": 3, "change_usd": 2}]
+    assert "-$2.00" in machine.cli("prices", "diff", new["version"], old["version"]).stdout
+
+    machine.configure(f'prices.version = "{old["version"]}"')
+    machine.refresh()
+    assert machine.table("priced_events")["cost_usd"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize("path", [path for path in ANSWERS if path != "/good"])
+def test_one_bad_download_leaves_the_prices_as_they_were(machine, address, path):
+    machine.refresh()
+    before = files(machine, "prices")
+    with pytest.raises(SpendlakeError, match=f"{path}.*as they were") as raised:
+        update_prices(machine.lake(), [f"{address}/good", f"{address}{path}?key=secret"])
+    assert "secret" not in str(raised.value)
+    assert files(machine, "prices") == before
+
+
+def test_show_gives_the_rates_of_a_day_and_the_way_to_them(machine):
+    shown = json.loads(machine.cli("prices", "show", "O3-high", "--at", "2025-06-09", "--format", "json").stdout)
+    assert [step["name"] for step in shown["steps"]] == ["o3-high", "o3"]
+    assert (shown["rates"][0]["input_per_million_usd"], shown["changes"]) == (10, ["2025-06-10T00:00:00Z"])
+    assert "Unpriced" in machine.cli("prices", "show", "claude-opus-4-15").stdout
+    assert "2026-03-01" in machine.cli("prices", "show", "o3", "--at", "1/2/26", code=2).stderr
+
+
+def test_show_says_what_an_omitted_rate_became(machine):
+    machine.write(".config/spendlake/custom-pricing.json", {"gpt-5": {"input_cost_per_token": 1e-6}})
+    text = machine.cli("prices", "show", "gpt-5").stdout
+    assert "Source: custom-pricing.json" in text
+    assert "Cache read is not in your override, so it is the list price." in text
+    assert "5m write is not in your override, so it is the input rate." in text

@@ -1,0 +1,95 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pricing_tables.names import spellings
+from tests.pricing_tables.support import cost, micro, priced
+
+
+@pytest.mark.parametrize(
+    ("model", "input_rate"),
+    [
+        ("gpt-4o", 2.5),
+        ("gpt-4o-2024-05-13", 5),
+        ("GPT-5.2-Codex-XHigh", 1.75),
+        ("gpt-5.1-codex-mini-low", 0.25),
+        ("claude-opus-5[1m]", 5),
+        ("claude-opus-4-5-20251101", 5),
+        ("claude-4.5-opus-high-thinking", 5),
+        ("Claude Opus 4.5 (High)", 5),
+        ("claude-sonnet-3.7", 3),
+        ("anthropic:claude-haiku-4-5", 1),
+        ("anthropic--claude-4.5-haiku", 1),
+        ("claude-opus-4-1@20250805", 15),
+        ("claude-opus-4-6@default", 5),
+        ("claude-3-5-sonnet-v2@20241022", 3),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-haiku-4-5-20251001-v1:0", 1.1),
+        ("eu.anthropic.claude-sonnet-4-6-v1:0", 3.3),
+        ("github_copilot/gpt-5", 1.25),
+        ("chatgpt/gpt-5.5", 5),
+        ("models/gemini-2.0-flash-001", 0.1),
+        ("gemini-3-pro-high", 2),
+        ("x-ai/grok-4", 3),
+        ("k3", 3),
+        ("glm-5p1", 1.4),
+        ("kimi-k2-thinking", 0.6),
+        ("moonshot/kimi-k2-0905-preview", 0.6),
+        ("qwen/qwen3-coder:free", 0),
+        ("anthropic/claude-sonnet-4.5:free", 0),
+        ("ollama/llama3", 0),
+    ],
+)
+def test_a_name_finds_its_own_rate(model, input_rate):
+    assert cost(model, input=1000) == micro(1000 * input_rate)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        None,
+        "",
+        "claude-opus-4-15",
+        "claude-opus",
+        "gpt-5-nano-turbo",
+        "gpt-5.5-mini",
+        "gpt-5.3-codex-spark",
+        "auto",
+        "default",
+        "openrouter/auto",
+        "codex-auto-review",
+        "kimi-for-coding",
+        "sample_spec",
+        "fireworks-ai-default",
+        "arn:aws:bedrock:us-east-1:1:application-inference-profile/a1b2c3",
+        "kimi-k2-thinking-251104-high",
+        "ollama/glm-4.6",
+    ],
+)
+def test_no_guess_is_made(model):
+    row = priced(model, input=1000)
+    assert (row["cost_usd"], row["cost_basis"], row["rate_id"], row["input_cost_usd"]) == (None, "unpriced", None, None)
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "input_rate"),
+    [
+        ("glm-4.6", None, 0.6),
+        ("glm-4.6", "a-gateway", 0.6),
+        ("z-ai/glm-4.6", "OpenRouter", 0.43),
+        ("gpt-oss-120b", "cerebras", 0.35),
+        ("openai/gpt-oss-120b", "cerebras", 0.35),
+        ("gpt-oss-120b", "together_ai", 0.15),
+    ],
+)
+def test_an_open_model_has_its_hosts_rate_else_its_makers(model, provider, input_rate):
+    assert cost(model, "2026-06-23", input=1000, provider=provider) == micro(1000 * input_rate)
+
+
+def test_an_event_can_be_priced_as_another_model():
+    assert cost("auto", input=1000, pricing_model="gpt-5") == micro(1250)
+
+
+@given(st.lists(st.sampled_from([*"-./@: 345p", "claude", "opus", "-fast", "-high", "us.", "[1m]", "k3"]), max_size=12))
+def test_normalization_never_comes_back_to_a_name(parts):
+    names = [spelling.name for _, spelling in zip(range(100), spellings("".join(parts)), strict=False)]
+    assert len(names) == len(set(names)) < 100
