@@ -1,0 +1,37 @@
+"""A collector's run. It writes only below its own prefix of `raw/`, and needs to read nothing else."""
+
+import logging
+from collections.abc import Sequence
+
+from pipeline import __version__, build, role, workers
+from pipeline.extract.step import ExtractReport
+from pipeline.lake import Lake
+from pipeline.team.heartbeat import write_heartbeat
+from warehouse.errors import SpendlakeError
+
+log = logging.getLogger(__name__)
+
+
+def run_collector(lake: Lake, agents: Sequence[str] = ()) -> list[ExtractReport]:
+    """Fails if it cannot write, even with no logs to read, so that a wrong setup shows on the first day."""
+    _compare_versions(lake)
+    write_heartbeat(lake)
+    try:
+        return build.collect(lake, agents)
+    finally:
+        workers.release()
+
+
+def _compare_versions(lake: Lake) -> None:
+    """Raises for a warehouse of a newer format. A collector that may not read the descriptor goes ahead."""
+    try:
+        descriptor = lake.descriptor
+    except SpendlakeError as error:
+        if isinstance(error.__cause__, PermissionError):
+            return
+        raise
+    if descriptor and role._release(descriptor.spendlake_version) > role._release(__version__):
+        log.warning(
+            "The builder runs spendlake %s, and this is %s. Collecting still works, but upgrade this machine.",
+            *(descriptor.spendlake_version, __version__),
+        )
