@@ -1,0 +1,62 @@
+"""What leaves the warehouse. These steps cost nearly nothing, imports included, until they are configured."""
+
+import time
+
+from pipeline import checks
+from pipeline.exports.reports import DeliveryReport, TextfileReport
+from pipeline.lake import Lake
+from warehouse.errors import SpendlakeError
+
+__all__ = [
+    "DeliveryReport",
+    "TextfileReport",
+    "has_due_deliveries",
+    "is_configured",
+    "notify",
+    "require_intact_tables",
+    "write_textfile",
+]
+
+
+def is_configured(lake: Lake) -> bool:
+    return bool(lake.settings.prometheus.textfile or lake.settings.webhook.by_name)
+
+
+def require_intact_tables(lake: Lake) -> None:
+    for result in checks.run_checks(lake, reuse=True):
+        if result.blocking and not result.passed:
+            raise SpendlakeError(f"Nothing was exported, as the check {result.name} failed: {result.message}")
+
+
+def write_textfile(lake: Lake) -> TextfileReport | None:
+    """Replaces the Prometheus textfile, if the settings name one."""
+    if not lake.settings.prometheus.textfile:
+        return None
+    from pipeline.exports import textfile
+
+    return textfile.write(lake, lake.host.expand(lake.settings.prometheus.textfile))
+
+
+def notify(lake: Lake) -> DeliveryReport | None:
+    """On the builder, queues new alerts and the summary, and delivers what is due. A dead endpoint is a warning."""
+    if not lake.settings.webhook.by_name or not lake.is_builder:
+        return None
+    from pipeline.exports import notifier
+
+    return notifier.notify(lake)
+
+
+def has_due_deliveries(lake: Lake) -> bool:
+    """Whether `notify` has work though no log has grown: a retry is due, or budgets and peers need another look."""
+    if not (endpoints := lake.settings.webhook.by_name) or not lake.is_builder:
+        return False
+    from pipeline import budgets
+    from pipeline.exports.webhooks import outbox
+
+    stored, now = lake.store.load(outbox.KEY, outbox.Outbox) or outbox.Outbox(), time.time()
+    if any(stored.queue(name, endpoint).due(now) for name, endpoint in endpoints.items()):
+        return True
+    needs_review = stored.budgets_reviewed != budgets.fingerprint(lake.store) or now >= (
+        stored.review_at or float("inf")
+    )
+    return needs_review and any(endpoint.alerts for endpoint in endpoints.values())

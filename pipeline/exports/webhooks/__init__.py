@@ -1,0 +1,1 @@
+"""Messages, their formats and signatures, and the outbox from which they are delivered."""
