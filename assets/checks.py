@@ -1,0 +1,39 @@
+"""The warehouse's checks as asset checks."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from assets.resources import LakeParam, explained
+from pipeline.checks import CHECKS, Check, results, run_checks
+from warehouse.schema import DAILY, MARTS, PRICED_EVENTS
+
+_OF_PRICED_EVENTS = (results.INTACT_RAW, results.UNPRICED_SHARE, results.SKIPPED_SHARE)
+
+
+def _spec(check: Check) -> dg.AssetCheckSpec:
+    """A blocking check covers every table. It hangs on `daily`, since Dagster blocks what follows the checked asset."""
+    asset = PRICED_EVENTS.name if check in _OF_PRICED_EVENTS else DAILY.name
+    return dg.AssetCheckSpec(
+        check.name,
+        asset=asset,
+        description=check.description,
+        blocking=check.blocking,
+        additional_deps=[mart.name for mart in MARTS if mart.name != asset],
+    )
+
+
+@dg.multi_asset_check(specs=[_spec(check) for check in CHECKS], can_subset=True)
+def checks(context: dg.AssetCheckExecutionContext, lake: LakeParam) -> Iterator[dg.AssetCheckResult]:
+    """One step, so that the files are read once."""
+    keys = {key.name: key for key in context.selected_asset_check_keys}
+    for result in explained(run_checks)(lake):
+        if result.name in keys:
+            yield dg.AssetCheckResult(
+                asset_key=keys[result.name].asset_key,
+                check_name=result.name,
+                passed=result.passed,
+                severity=dg.AssetCheckSeverity.ERROR if result.blocking else dg.AssetCheckSeverity.WARN,
+                description=result.message,
+                metadata=result.figures,
+            )

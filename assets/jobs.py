@@ -1,0 +1,63 @@
+"""The jobs `refresh` and `backfill`."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import dagster as dg
+from pydantic import Field
+
+from assets import metadata
+from assets.resources import LakeParam, explained
+from pipeline import build
+from pipeline.backfill import Totals, backfill
+from pipeline.query.periods import parse_period
+
+_MEASURES = ("events", "tokens", "cost_usd")
+_MOST_DAYS_SHOWN = 1000
+
+refresh_job = dg.define_asset_job(
+    "refresh", description="Reads what is new in the logs, updates the tables, checks them and exports."
+)
+
+
+class BackfillConfig(dg.Config):
+    agents: list[str] = Field(default=[], description="The agents to rebuild. By default all.")
+    since: str | None = Field(default=None, description='The first UTC day, in quotes: "2026-09-01".')
+    until: str | None = Field(default=None, description="The last UTC day.")
+    dry_run: bool = Field(default=False, description="Report what would move, and change nothing.")
+
+
+@dg.op(out=dg.Out(dg.Nothing))
+@explained
+def rebuild(context: dg.OpExecutionContext, config: BackfillConfig, lake: LakeParam) -> None:
+    """Rebuilds the tables from `raw/`, and reports events, tokens and dollars by day, before and after."""
+    today = datetime.now(UTC).date()
+    report = backfill(
+        lake,
+        build.known_agents(lake, config.agents),
+        parse_period(config.since, today).since if config.since else None,
+        parse_period(config.until, today).until if config.until else None,
+        dry_run=config.dry_run,
+    )
+    header = [f"{measure}_{when}" for measure in _MEASURES for when in ("before", "after")]
+    rows = [(change.day, change.agent, *_figures(change.before, change.after)) for change in report.changes]
+    moved = {name: sum(row[index] or 0 for row in rows) for index, name in enumerate(header, 2)}
+    context.add_output_metadata(
+        {
+            "agents": ", ".join(report.agents),
+            "dry_run": report.dry_run,
+            "days_rewritten": report.days_rewritten,
+            "days_moved": len(rows),
+            **{f"{name}_change": round(moved[f"{name}_after"] - moved[f"{name}_before"], 10) for name in _MEASURES},
+            "moved": metadata.as_table(["day", "agent", *header], rows[-_MOST_DAYS_SHOWN:]),
+        }
+    )
+
+
+@dg.job(name="backfill", description="Rebuilds agents and days from `raw/`. It needs no logs, and exports nothing.")
+def backfill_job() -> None:
+    rebuild()
+
+
+def _figures(before: Totals, after: Totals) -> Iterable[float | None]:
+    return (getattr(totals, measure) for measure in _MEASURES for totals in (before, after))

@@ -1,0 +1,107 @@
+"""What the UI shows of a table: its columns, where they come from, its dollars and a few rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import dagster as dg
+
+from pipeline.text import printable
+from warehouse.price_schema import PRICES
+from warehouse.schema import DAILY, EVENTS, MONTHLY, PRICED_EVENTS, SESSIONS, TOKEN_COLUMNS
+from warehouse.store import Store
+from warehouse.table import Table
+
+PRICE_TABLE = "price_table"
+ROW_COUNT = "dagster/row_count"
+Sources = Mapping[str, Iterable[tuple[str, str]]]
+"""For each column, the assets and columns that it is made from."""
+
+_PREVIEW_ROWS = 10
+_PREVIEW_TEXT_LENGTH = 60
+_PREVIEWS = {
+    DAILY.name: ("day", "agent", "model", "project", "events", "cost_usd"),
+    MONTHLY.name: ("month", "agent", "model", "project", "events", "cost_usd"),
+    SESSIONS.name: ("started_at", "agent", "project", "events", "cost_usd"),
+}
+_MART_SOURCES = {
+    "day": "timestamp",
+    "month": "timestamp",
+    "started_at": "timestamp",
+    "ended_at": "timestamp",
+    "models": "model",
+    "events": "event_id",
+    "unpriced_events": "cost_usd",
+    "estimated_token_events": "tokens_estimated",
+}
+
+
+def describe(table: Table, sources: Sources | None = None) -> dict[str, object]:
+    """It depends on the code alone, so it belongs to the definition and is not stored with every run."""
+    columns = [dg.TableColumn(column.name, column.kind, column.description) for column in table.columns]
+    metadata: dict[str, object] = {"dagster/table_name": table.name, "dagster/column_schema": dg.TableSchema(columns)}
+    if sources:
+        metadata["dagster/column_lineage"] = dg.TableColumnLineage(
+            {name: [dg.TableColumnDep(dg.AssetKey(key), of) for key, of in deps] for name, deps in sources.items()}
+        )
+    return metadata
+
+
+def mart_sources(mart: Table) -> Sources:
+    return {name: [(PRICED_EVENTS.name, _MART_SOURCES.get(name, name))] for name in mart.names}
+
+
+def priced_sources(events_assets: Sequence[str]) -> Sources:
+    """Each column names its nearest sources. Those that only choose the rate are listed under `rate_id`."""
+    classes = [name.removesuffix("_tokens") for name in TOKEN_COLUMNS]
+    rates = [f"{name}_per_million_usd" for name in classes]
+    calculated = (*TOKEN_COLUMNS, "web_search_requests", *rates, "web_search_usd")
+    measured = ("cost_usd_provided", "credits")
+    choosing = ("model", "pricing_model", "provider", "timestamp", "service_tier")
+    derived = {
+        **{f"{name}_cost_usd": (f"{name}_tokens", f"{name}_per_million_usd") for name in classes},
+        "web_search_cost_usd": ("web_search_requests", "web_search_usd"),
+        "cost_usd_calculated": calculated,
+        "cost_usd_measured": measured,
+        "cost_usd": (*calculated, *measured),
+        "cost_basis": ("rate_id", *measured),
+        "marginal_usd": (*calculated, *measured, "billing_type"),
+        "savings_usd": (*TOKEN_COLUMNS, *rates),
+        "rate_id": ("rate_id", *choosing),
+        "rate_is_approximate": ("is_approximate", "speed", "region"),
+    }
+    holders = dict.fromkeys(PRICES.names, [PRICE_TABLE]) | dict.fromkeys(EVENTS.names, list(events_assets))
+    return {
+        name: [(asset, column) for column in derived.get(name, (name,)) for asset in holders.get(column, ())]
+        for name in PRICED_EVENTS.names
+    }
+
+
+def dollars(store: Store, table: Table) -> dict[str, float]:
+    """A figure is left out, not shown as 0, if nothing is priced."""
+    from warehouse import scan
+
+    with scan.reading(table):
+        sums = scan.scan(store, table).select(**{name: scan.sum_usd(name) for name in ("cost_usd", "marginal_usd")})
+        totals = sums.collect(engine="streaming").row(0, named=True)
+    return {name: total for name, total in totals.items() if total is not None}
+
+
+def preview(store: Store, mart: Table) -> dg.TableMetadataValue:
+    """The latest rows, the dearest first."""
+    from warehouse import scan
+
+    columns = _PREVIEWS[mart.name]
+    with scan.reading(mart):
+        latest = scan.scan(store, mart).select(columns).sort(columns[0], "cost_usd", descending=True, nulls_last=True)
+        return as_table(columns, latest.head(_PREVIEW_ROWS).collect().iter_rows())
+
+
+def as_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMetadataValue:
+    """Unlike Markdown, a table's cells are shown as plain text."""
+    records = [dg.TableRecord(dict(zip(header, map(_cell, row), strict=True))) for row in rows]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in header]))
+
+
+def _cell(value: object) -> str | int | float | None:
+    if isinstance(value, float):
+        return round(value, 6)
+    return value if value is None or isinstance(value, int) else printable(str(value))[:_PREVIEW_TEXT_LENGTH]

@@ -1,0 +1,52 @@
+"""Finds out whether a refresh would have anything to do, without doing it."""
+
+from contextlib import AbstractContextManager
+from copy import copy
+
+from pipeline import prices, role
+from pipeline.events.state import batches_by_agent
+from pipeline.events.step import build_events
+from pipeline.extract.step import has_new_logs
+from pipeline.lake import Lake
+from pipeline.marts.step import build_marts
+from pipeline.priced import price_events
+from warehouse.errors import SpendlakeError
+from warehouse.overlay_store import OverlayStore
+from warehouse.store import Store
+
+
+class _WouldWriteError(Exception):
+    pass
+
+
+class _Tripwire(OverlayStore):
+    """A step takes a lock exactly when it has work, so the steps themselves answer, and no rule is kept twice."""
+
+    def lock(self, name: str) -> AbstractContextManager[Store]:
+        raise _WouldWriteError
+
+    def write(self, key: str, data: bytes) -> None:
+        raise _WouldWriteError
+
+    def delete(self, key: str) -> None:
+        raise _WouldWriteError
+
+
+def logs_have_grown(lake: Lake) -> bool:
+    return any(has_new_logs(lake, adapter) for adapter in lake.adapters())
+
+
+def tables_are_behind(lake: Lake) -> bool:
+    """Behind `raw/`, the adapters, the prices or the settings. An error counts too, so that a run reports it."""
+    probe = copy(lake)
+    probe.store = _Tripwire(lake.store, lake.store)
+    try:
+        role.become_builder(probe)
+        for agent, batches in batches_by_agent(probe.store).items():
+            build_events(probe, agent, batches=batches)
+        role.record_price_version(probe, prices.install_price_table(probe).version)
+        price_events(probe)
+        build_marts(probe)
+    except (_WouldWriteError, SpendlakeError):
+        return True
+    return False

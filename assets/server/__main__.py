@@ -1,0 +1,131 @@
+"""Serves until its stdin closes or a signal comes. `pipeline.ui` starts it, with DAGSTER_HOME set and the port."""
+
+import errno
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import click
+import dagster as dg
+import uvicorn
+from dagster._core.workspace.context import WorkspaceProcessContext
+from dagster._core.workspace.load_target import ModuleTarget
+from dagster._daemon.controller import DagsterDaemonController, create_daemons_from_instance
+
+from assets.automation import UNFINISHED, refresh_schedule
+from assets.resources import lake_from_environment
+from assets.server import location
+from assets.server.instance import open_instance, prune
+from assets.server.web import PrivateWebserver
+from pipeline.text import printable
+from warehouse.errors import SpendlakeError
+
+_HOST = "127.0.0.1"
+_UPKEEP_SECONDS = 20
+_GRACE_SECONDS = 10
+
+
+def serve(port: int, stop: threading.Event) -> None:
+    lake, inputs = lake_from_environment(), location.graph_inputs()
+    schedule = refresh_schedule(lake, lake_from_environment)
+    folder, url = Path(os.environ["DAGSTER_HOME"]), f"http://{_HOST}:{port}"
+    target = ModuleTarget("assets.definitions", attribute="defs", working_directory=None, location_name=location.NAME)
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(port))
+        instance = stack.enter_context(open_instance(folder))
+        workspace = stack.enter_context(
+            WorkspaceProcessContext(instance, target, version=dg.__version__, code_server_log_level="ERROR")
+        )
+        code = location.Location(workspace, url, inputs)
+        code.require_loaded()
+        stack.callback(_cancel_runs, instance)
+        web = stack.enter_context(_webserver(workspace, listener))
+        daemons = [stack.enter_context(daemon) for daemon in create_daemons_from_instance(instance)]
+        controller = stack.enter_context(DagsterDaemonController(workspace, daemons))
+        click.echo(f"Dagster is at {url}")
+        click.echo(
+            f"Schedule: {schedule.cron_schedule} ({schedule.execution_timezone})\n"
+            f"History:  {printable(str(folder))}\nPress Ctrl-C to stop.",
+            err=True,
+        )
+        _attempt(code.run_new_assets)
+        while not stop.wait(_UPKEEP_SECONDS):
+            if not web.is_alive():
+                raise SpendlakeError("Dagster's webserver has stopped. Start `spendlake ui` again.")
+            controller.check_daemon_threads()
+            _attempt(code.reload_if_changed)
+            _attempt(lambda: prune(instance))
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((_HOST, port))
+    except OSError as error:
+        problem = (
+            "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({os.strerror(error.errno or 0)})"
+        )
+        raise SpendlakeError(f"Port {port} {problem}. Choose another with --port.") from None
+
+
+@contextmanager
+def _webserver(workspace: WorkspaceProcessContext, listener: socket.socket) -> Iterator[threading.Thread]:
+    app = PrivateWebserver(workspace, live_data_poll_rate=2000).create_asgi_app()
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=_GRACE_SECONDS))
+    thread = threading.Thread(target=server.run, args=([listener],), name="webserver", daemon=True)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        server.should_exit = True
+        thread.join(2 * _GRACE_SECONDS)
+
+
+def _cancel_runs(instance: dg.DagsterInstance) -> None:
+    """A run may be cut short at any point, and the next one finishes its work."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
+        _attempt(lambda run_id=run.run_id: instance.run_launcher.terminate(run_id))  # type: ignore[misc]
+
+
+def _attempt(upkeep: Callable[[], object]) -> None:
+    """A half-edited settings file or a bucket that is away must not end the server."""
+    try:
+        upkeep()
+    except Exception as error:
+        cause = str(error) if isinstance(error, SpendlakeError) else f"Unexpected {type(error).__name__} in upkeep."
+        click.echo(f"warning: {printable(cause)}", err=True)
+
+
+def _stop_when_asked() -> threading.Event:
+    """Stdin closes however the launcher ends, and on every system."""
+    stop = threading.Event()
+
+    def follow_launcher() -> None:
+        os.read(launcher, 1)
+        stop.set()
+
+    # On Windows, a child that inherits a pipe on which a read is waiting hangs at its start.
+    launcher = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=follow_launcher, daemon=True).start()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
+    try:
+        serve(int(sys.argv[1]), _stop_when_asked())
+    except (SpendlakeError, OSError) as error:
+        click.echo(f"error: {printable(str(error))}", err=True)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+# `spendlake ui` writes this file at every start.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+
+# The warehouse's own locks order runs, those of the command line included, so no queue is needed.
+run_coordinator:
+  module: dagster
+  class: DefaultRunCoordinator
+
+# The steps print nothing, and their warnings go to the run's event log.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+code_servers:
+  wait_for_local_processes_on_shutdown: true
+
+# Nothing here uses these two daemons.
+auto_materialize:
+  enabled: false
+  use_sensors: false
+freshness:
+  enabled: false
+
+retention:
+  schedule:
+    purge_after_days: 14
+  sensor:
+    purge_after_days: {skipped: 1, started: 14, success: 14, failure: 14}
