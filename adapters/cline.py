@@ -1,0 +1,187 @@
+"""Cline: a document of messages for each session of the CLI, and the task folders of the VS Code extension."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Raw
+
+from adapters.formats import cline_tasks as tasks
+from adapters.formats.checked_counts import require_counts
+from adapters.kit import (
+    Adapter,
+    Context,
+    Group,
+    Host,
+    LogFile,
+    Numbers,
+    Record,
+    Shape,
+    Snapshots,
+    Usage,
+    from_milliseconds,
+    latest,
+)
+
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+_HUB_USAGE = """
+    select session_id as session, json_extract(envelope_json, '$.payload.delta') as delta
+    from hub_events where event = 'usage.updated' and json_valid(envelope_json) and session_id is not null
+"""
+
+
+class _Model(Shape):
+    id: str | None = None
+    provider: str | None = None
+
+
+class _Block(Shape):
+    type: str | None = None
+    name: str | None = None
+
+
+class _Message(Shape, rename="camel"):
+    id: str | None = None
+    ts: int | None = None
+    content: list[_Block] | str | None = None
+    model_info: _Model | None = None
+    metrics: Numbers | None = None
+
+    def __post_init__(self) -> None:
+        if self.metrics:
+            require_counts(self.metrics, *_COUNTS[:2], optional=_COUNTS)
+
+
+class _Document(Shape):
+    messages: list[Raw]
+    agent: str | None = None
+
+
+class _Manifest(Shape):
+    cwd: str | None = None
+
+
+class _HubRow(Shape):
+    session: str
+    delta: str | None = None
+
+
+class Reply(Record):
+    session: str
+    metrics: Numbers
+    id: str | None = None
+    ts: int | None = None
+    model: str | None = None
+    provider: str | None = None
+    cwd: str | None = None
+    child: str | None = None
+    """The subagent's own session."""
+    agent: str | None = None
+    tools: list[str] = []
+
+
+class HubUsage(Context):
+    """A request as the background hub saw it. Nothing else holds its reasoning."""
+
+    session: str
+    delta: Numbers
+
+
+def read_session(file: LogFile) -> Iterator[Reply]:
+    document, folder = file.document(_Document), file.path.parent
+    manifest = file.sidecar(folder / f"{folder.name}.json", _Manifest) or _Manifest()
+    name = file.path.name.removesuffix(".messages.json")
+    for message in file.each(document.messages, _Message):
+        if message.metrics:
+            model = message.model_info or _Model()
+            blocks = message.content if isinstance(message.content, list) else ()
+            yield Reply(
+                *(folder.name, message.metrics, message.id, message.ts, model.id, model.provider, manifest.cwd),
+                child=None if name == folder.name or document.agent == "lead" else name,
+                agent=document.agent,
+                tools=[block.name for block in blocks if block.type == "tool_use" and block.name],
+            )
+
+
+def read_hub(file: LogFile) -> Iterator[HubUsage]:
+    with file.database() as database:
+        for row in database.rows(_HUB_USAGE, _HubRow) if database.columns("hub_events") else ():
+            if row.delta and (delta := file.decode(row.delta, Numbers)) and delta.amount("reasoningTokenCount"):
+                yield HubUsage(row.session, delta)
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    from_task = list(tasks.normalize(group, counts_cache_as_input=lambda _: False))
+    yield from from_task
+    reasoning = {_counts(hub.delta): hub.delta.count("reasoningTokenCount") for hub in group.of(HubUsage)}
+    versions = sorted(group.of(Reply), key=lambda reply: (reply.metrics.count("outputTokens"), bool(reply.cwd)))
+    for reply in latest(versions, _key):
+        # Resuming one of the extension's tasks puts its totals on one message, with no time or provider of its own.
+        is_task_total = reply.ts is None or reply.provider in (None, "unknown")
+        if is_task_total and from_task:
+            continue
+        prompt, output, cached, written = counts = _counts(reply.metrics)
+        yield Usage(
+            key=_key(reply),
+            timestamp=from_milliseconds(reply.ts or _started(reply.session)),
+            session_id=f"{reply.session}/{reply.child}" if reply.child else reply.session,
+            parent_session_id=reply.session if reply.child else None,
+            subagent=(reply.agent or "subagent") if reply.child else None,
+            message_id=reply.id,
+            model=reply.model,
+            provider=None if is_task_total else reply.provider,
+            project_path=reply.cwd,
+            input_tokens=max(prompt - cached - written, 0),
+            output_tokens=output,
+            reasoning_tokens=reasoning.get(counts, 0),
+            cache_read_tokens=cached,
+            cache_create_5m_tokens=written,
+            cost_usd_provided=reply.metrics.amount("cost") or None,
+            tools=reply.tools,
+            is_aggregate=reply.ts is None or reply.provider == "unknown",
+            is_copy=reply.ts is not None and reply.ts < _started(reply.session),
+        )
+
+
+def _key(reply: Reply) -> tuple[str | int | None, ...]:
+    return (reply.id, reply.ts) if reply.id and reply.ts else (reply.session, reply.ts, *_counts(reply.metrics))
+
+
+def _counts(usage: Numbers) -> tuple[int, ...]:
+    return tuple(int(usage.amount(name) or 0) for name in _COUNTS)
+
+
+def _started(session: str) -> int:
+    """A session's id begins with its time in milliseconds."""
+    return int(session[:13]) if session[:13].isdecimal() else 0
+
+
+def roots(host: Host) -> list[Path]:
+    data = host.paths("CLINE_DATA_DIR") or host.paths("CLINE_DIR") or [host.home / ".cline"]
+    return [*data, *host.paths("CLINE_SESSION_DATA_DIR"), *host.vscode("globalStorage/saoudrizwan.claude-dev")]
+
+
+ADAPTER = Adapter(
+    name="cline",
+    title="Cline",
+    evidence="billed",
+    measures="Tokens and the agent's own cost for each request, from the CLI and the extension",
+    misses="The CLI's reasoning over Chat Completions, unless the turn ran through its hub",
+    roots=roots,
+    sources=(
+        Snapshots(
+            patterns=tuple(f"{above}*.messages.json" for above in ("data/sessions/*/", "sessions/*/", "*/", "")),
+            read=read_session,
+            group=lambda reply: reply.session,
+        ),
+        Snapshots(
+            patterns=("data/tasks/*/ui_messages.json", *tasks.SOURCE.patterns),
+            read=tasks.read,
+            group=tasks.SOURCE.group,
+        ),
+        Snapshots(
+            patterns=("data/db/hub-events-*.db", "db/hub-events-*.db"), read=read_hub, group=lambda hub: hub.session
+        ),
+    ),
+    records=Reply | HubUsage | tasks.TaskEntry,
+    normalize=normalize,
+)

@@ -1,0 +1,176 @@
+"""The task folders of Cline's VS Code extension, and of its forks Roo Code and Kilo Code."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+
+from msgspec import Raw, field
+
+from adapters.formats.checked_counts import require_counts
+from adapters.kit import Group, LogFile, Numbers, Record, Shape, Snapshots, Usage, from_milliseconds, latest
+
+_AMOUNTS = ("tokensIn", "tokensOut", "cacheReads", "cacheWrites", "cost")
+_DELETIONS = ("deleted_api_reqs", "api_req_deleted")
+_WITH_USAGE = ("api_req_started", "api_req_finished", "subagent_usage", *_DELETIONS)
+_INCLUSIVE_SINCE = 1_761_868_800_000  # 2025-10-31, when Roo put the cache into `tokensIn` for every provider.
+
+
+class _Model(Shape, rename="camel"):
+    model_id: str | None = None
+    provider_id: str | None = None
+
+
+class _Entry(Shape, rename="camel"):
+    ts: int
+    say: str | None = None
+    text: str | None = None
+    model_info: _Model | None = None
+    context_condense: Numbers | None = None
+
+
+class _Details(Shape, rename="camel"):
+    api_protocol: str | None = None
+    usage_missing: bool | None = None
+
+
+class _ModelUse(Shape):
+    ts: int
+    model_id: str | None = None
+    model_provider_id: str | None = None
+
+
+class _About(Shape):
+    """The fields of `task_metadata.json` and of `history_item.json`."""
+
+    model_usage: list[_ModelUse] = []
+    workspace: str | None = None
+    parent: str | None = field(name="parentTaskId", default=None)
+
+
+class _Block(Shape):
+    text: str | None = None
+
+
+class _Turn(Shape):
+    role: str | None = None
+    ts: int = 0
+    content: list[_Block] | str | None = None
+
+
+class TaskEntry(Record):
+    task: str
+    ts: int
+    kind: str
+    usage: Numbers
+    protocol: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    cwd: str | None = None
+    parent: str | None = None
+    deleted_after: int | None = None
+    """For a deletion, the time of the last entry that was kept."""
+
+
+def read(file: LogFile) -> Iterator[TaskEntry]:
+    folder = file.path.parent
+    entries = list(file.each(file.document(list[Raw]), _Entry))
+    item = file.sidecar(folder / "history_item.json", _About) or _About()
+    tagged, cwd = _environment(file, sorted(entry.ts for entry in entries if entry.say == "api_req_started"))
+    metadata = file.sidecar(folder / "task_metadata.json", _About) or _About()
+    uses = sorted(metadata.model_usage or tagged or [_ModelUse(0)], key=lambda use: use.ts)
+    for position, entry in enumerate(entries):
+        usage, protocol = _usage(file, entry)
+        if entry.say and usage:
+            use = uses[max(bisect_right(uses, entry.ts, key=lambda use: use.ts) - 1, 0)]
+            model = entry.model_info or _Model(use.model_id, use.model_provider_id)
+            kept = TaskEntry(folder.name, entry.ts, entry.say, usage, protocol, model.model_id, model.provider_id)
+            kept.cwd, kept.parent = item.workspace or cwd, item.parent
+            if entry.say in _DELETIONS:
+                kept.deleted_after = entries[position - 1].ts if position else 0
+            yield kept
+
+
+def _usage(file: LogFile, entry: _Entry) -> tuple[Numbers | None, str | None]:
+    """A request has no counts while it runs, nor after it failed."""
+    if entry.say == "condense_context" and entry.context_condense:
+        return Numbers(cost=entry.context_condense.amount("cost")), None
+    if entry.say not in _WITH_USAGE or not entry.text:
+        return None, None
+    if (usage := file.decode(entry.text, Numbers)) is None or not (details := file.decode(entry.text, _Details)):
+        return None, None
+    if details.usage_missing:
+        file.skip("usage not reported")
+    elif any(name in usage for name in _AMOUNTS):
+        try:
+            require_counts(usage, *(name for name in _AMOUNTS[:2] if name in usage), optional=_AMOUNTS)
+        except ValueError:
+            file.skip("unexpected shape")
+        else:
+            return usage, details.api_protocol
+    return None, None
+
+
+def _environment(file: LogFile, starts: list[int]) -> tuple[list[_ModelUse], str | None]:
+    """The models and the working folder, from the block of details that the agent adds to each prompt."""
+    import re
+
+    uses, cwd = [], None
+    for turn in file.sidecar(file.path.with_name("api_conversation_history.json"), list[_Turn]) or ():
+        for block in turn.content if turn.role == "user" and isinstance(turn.content, list) else ():
+            if not (block.text and block.text.lstrip().startswith("<environment_details>")):
+                continue
+            if names := re.findall(r"<model>([\w./:@\[\]-]{1,200})</model>", block.text):
+                # The prompt is saved just after its request's entry.
+                started = bisect_right(starts, turn.ts)
+                uses.append(_ModelUse(starts[started - 1] if started else 0, names[-1]))
+            if not cwd and (found := re.search(r"(?m)^# Current Work\w+ Directory \((.{1,1000})\) Files", block.text)):
+                cwd = found[1]
+    return uses, cwd
+
+
+SOURCE = Snapshots(
+    patterns=("tasks/*/ui_messages.json", "*/ui_messages.json", "ui_messages.json"),
+    read=read,
+    group=lambda entry: entry.task,
+)
+
+
+def roo_counts_cache_as_input(entry: TaskEntry) -> bool:
+    """Before the change `tokensIn` was the provider's own figure, and only Anthropic's leaves the cache out."""
+    prompt, _, read, written = map(entry.usage.count, _AMOUNTS[:4])
+    is_anthropic = entry.protocol == "anthropic" if entry.protocol else written > 0
+    return prompt >= read + written and (entry.ts >= _INCLUSIVE_SINCE or not is_anthropic)
+
+
+def normalize(group: Group, counts_cache_as_input: Callable[[TaskEntry], bool]) -> Iterator[Usage]:
+    # Of equal readings the first wins, since later ones may have lost the prompt that names the model.
+    versions = sorted(
+        reversed(list(group.of(TaskEntry))),
+        key=lambda entry: (entry.usage.count("tokensOut"), entry.usage.amount("cost") or 0, bool(entry.model)),
+    )
+    entries = sorted(latest(versions, lambda entry: (entry.ts, entry.kind)), key=lambda entry: entry.ts)
+    running = [[0.0] * len(_AMOUNTS)]
+    for position, entry in enumerate(entries):
+        amounts = [entry.usage.amount(name) or 0 for name in _AMOUNTS]
+        if entry.deleted_after is not None:
+            # A deletion sums the requests that it removed, some of which were read before.
+            first = bisect_left(entries, entry.deleted_after + 1, hi=position, key=lambda entry: entry.ts)
+            known = zip(amounts, running[-1], running[first], strict=True)
+            amounts = [max(round(amount - (now - before), 9), 0) for amount, now, before in known]
+        running.append([total + amount for total, amount in zip(running[-1], amounts, strict=True)])
+        prompt, output, cached, written = map(int, amounts[:4])
+        yield Usage(
+            key=(entry.task, entry.ts, entry.kind),
+            timestamp=from_milliseconds(entry.ts),
+            session_id=entry.task,
+            parent_session_id=entry.parent,
+            subagent="subagent" if entry.parent or entry.kind == "subagent_usage" else None,
+            model=entry.model,
+            provider=entry.provider,
+            project_path=entry.cwd,
+            input_tokens=max(prompt - cached - written, 0) if counts_cache_as_input(entry) else prompt,
+            output_tokens=output,
+            cache_read_tokens=cached,
+            cache_create_5m_tokens=written,
+            cost_usd_provided=amounts[4] or None,
+            is_aggregate=entry.kind in ("subagent_usage", *_DELETIONS),
+        )

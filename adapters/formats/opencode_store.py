@@ -1,0 +1,191 @@
+"""OpenCode's sessions, messages and parts, as rows of SQLite or as JSON files. Kilo's CLI keeps the same."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import field
+
+from adapters.formats.checked_counts import require_counts
+from adapters.kit import Context, Group, LogFile, Numbers, Record, Shape, Usage, from_milliseconds, latest
+
+_SESSIONS = "select id, time_created as created, parent_id as parent, directory as cwd from session"
+_MESSAGES = "select id, session_id as owner, data from message"
+# Parts hold the tools' output, which is left inside SQLite.
+_PARTS = """
+    select id, message_id as owner, json_object(
+        'type', json_extract(data, '$.type'), 'tool', json_extract(data, '$.tool'),
+        'tokens', json_extract(data, '$.tokens'), 'cost', json_extract(data, '$.cost')
+    ) as data
+    from part where case when json_valid(data) then json_extract(data, '$.type') end in ('tool', 'step-finish')
+    order by id
+"""
+
+
+class _Row(Shape):
+    id: str
+    owner: str
+    data: str
+
+
+class _Time(Shape):
+    created: int
+
+
+class _Folder(Shape):
+    cwd: str | None = None
+
+
+class _Part(Shape):
+    type: str | None = None
+    tool: str | None = None
+    tokens: Numbers | None = None
+    cost: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "step-finish":
+            _check(self.tokens)
+
+
+class _Info(Shape):
+    """A message or, for `parent`, `directory` and `time`, a session."""
+
+    role: str | None = None
+    time: _Time | None = None
+    model_id: str | None = field(name="modelID", default=None)
+    provider_id: str | None = field(name="providerID", default=None)
+    agent: str | None = None
+    mode: str | None = None
+    path: _Folder | None = None
+    tokens: Numbers | None = None
+    cost: float | None = None
+    parent: str | None = field(name="parentID", default=None)
+    directory: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.role == "assistant":
+            _check(self.tokens)
+            if not self.time:
+                raise ValueError("no time")
+
+
+class Session(Context):
+    id: str
+    created: int = 0
+    parent: str | None = None
+    cwd: str | None = None
+
+
+class Step(Shape):
+    tokens: Numbers
+    cost: float | None = None
+
+
+class Message(Record):
+    id: str
+    session: str
+    created: int
+    own: Step
+    """The tokens of the last step and the cost of all. Kilo adds the cost of subagents."""
+    steps: list[Step] = []
+    model: str | None = None
+    provider: str | None = None
+    agent: str | None = None
+    cwd: str | None = None
+    tools: list[str] = []
+
+
+def _check(tokens: Numbers | None) -> None:
+    checked = require_counts(tokens, "input", "output", optional=("reasoning", "total"))
+    require_counts(checked.part("cache"), optional=("read", "write"))
+
+
+def session_of(record: Session | Message) -> str:
+    return record.id if isinstance(record, Session) else record.session
+
+
+def read_database(file: LogFile) -> Iterator[Record]:
+    with file.database() as database:
+        if database.columns("session") >= {"id", "time_created", "parent_id", "directory"}:
+            yield from database.rows(_SESSIONS, Session)
+        parts = defaultdict(list)
+        for row in database.rows(_PARTS, _Row) if database.columns("part") else ():
+            if part := file.decode(row.data, _Part):
+                parts[row.owner].append(part)
+        for row in database.rows(_MESSAGES, _Row):
+            if info := file.decode(row.data, _Info):
+                yield from _message(row.id, row.owner, info, parts.get(row.id, ()))
+
+
+def read_file(file: LogFile) -> Iterator[Record]:
+    """`storage/session/PROJECT/ID.json` or `storage/message/SESSION/ID.json`."""
+    info, name = file.document(_Info), file.path.stem
+    if name.startswith("ses_"):
+        yield Session(name, info.time.created if info.time else 0, info.parent, info.directory)
+    else:
+        parts = _part_files(file, file.path.parent.parent.parent / "part" / name)
+        yield from _message(name, file.path.parent.name, info, parts)
+
+
+def _part_files(file: LogFile, folder: Path) -> Iterator[_Part]:
+    yield from filter(None, (file.sidecar(path, _Part) for path in sorted(folder.glob("*.json"))))
+
+
+def _message(name: str, session: str, info: _Info, parts: Iterable[_Part]) -> Iterator[Message]:
+    if info.role == "assistant" and info.time and info.tokens:
+        known = list(parts)
+        yield Message(
+            name,
+            session,
+            info.time.created,
+            Step(info.tokens, info.cost),
+            steps=[Step(part.tokens, part.cost) for part in known if part.type == "step-finish" and part.tokens],
+            model=info.model_id,
+            provider=info.provider_id,
+            agent=info.agent or info.mode,
+            cwd=info.path.cwd if info.path else None,
+            tools=[part.tool for part in known if part.tool],
+        )
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    sessions = {session.id: session for session in group.of(Session)}
+    # A row is filled in as its request ends, and a stale copy may be read last.
+    versions = sorted(
+        group.of(Message), key=lambda one: (len(one.steps), one.own.tokens.count("output"), len(one.tools))
+    )
+    for message in latest(versions, lambda message: message.id):
+        session = sessions.get(message.session) or Session(message.session)
+        for position, step in enumerate(message.steps or [message.own]):
+            fresh, output, reasoning = map(step.tokens.count, ("input", "output", "reasoning"))
+            read, written = map(step.tokens.part("cache").count, ("read", "write"))
+            yield Usage(
+                # A fork gives its copies new ids, and keeps these.
+                key=(message.created, message.model, fresh, output, read, written),
+                timestamp=from_milliseconds(message.created),
+                session_id=session.id,
+                parent_session_id=session.parent,
+                subagent=(message.agent or "subagent") if session.parent else None,
+                message_id=message.id,
+                model=message.model,
+                provider=message.provider,
+                project_path=message.cwd or session.cwd,
+                input_tokens=fresh,
+                output_tokens=output - reasoning if _holds_reasoning(step.tokens, message.model) else output,
+                reasoning_tokens=reasoning,
+                cache_read_tokens=read,
+                cache_create_5m_tokens=written,
+                cost_usd_provided=step.cost or None,
+                tools=() if position else message.tools,
+                is_copy=message.created < session.created,
+            )
+
+
+def _holds_reasoning(tokens: Numbers, model: str | None) -> bool:
+    """Versions that log no total pass on the provider's output count, which only Google and xAI keep apart."""
+    if tokens.count("output") < tokens.count("reasoning"):
+        return False
+    if total := tokens.count("total"):
+        cache = tokens.part("cache")
+        return total == tokens.count("input") + tokens.count("output") + cache.count("read") + cache.count("write")
+    return not any(family in (model or "").lower() for family in ("gemini", "grok"))

@@ -1,0 +1,35 @@
+"""Kilo Code: OpenCode's database and, from before the extension moved to it, Roo's task folders."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from adapters.formats import cline_tasks as tasks
+from adapters.formats import opencode_store as store
+from adapters.kit import Adapter, Group, Host, Snapshots, Usage
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    yield from store.normalize(group)
+    yield from tasks.normalize(group, tasks.roo_counts_cache_as_input)
+
+
+def roots(host: Host) -> list[Path]:
+    data = host.xdg_data / "kilo"
+    databases = [data / database for database in host.paths("KILO_DB")]
+    return [data, *databases, *host.vscode("globalStorage/kilocode.kilo-code")]
+
+
+ADAPTER = Adapter(
+    name="kilo",
+    title="Kilo Code",
+    evidence="billed",
+    measures="Tokens and the agent's own cost for each request, from the CLI and the extension",
+    misses="The lifetime of cache writes",
+    roots=roots,
+    sources=(
+        Snapshots(patterns=("kilo*.db", "opencode*.db"), read=store.read_database, group=store.session_of),
+        tasks.SOURCE,
+    ),
+    records=store.Session | store.Message | tasks.TaskEntry,
+    normalize=normalize,
+)

@@ -1,0 +1,34 @@
+"""OpenCode: one SQLite database and, up to version 1.1, a JSON file for each message."""
+
+from pathlib import Path
+
+from adapters.formats import opencode_store as store
+from adapters.kit import Adapter, Host, Snapshots
+
+
+def roots(host: Host) -> list[Path]:
+    data = host.xdg_data / "opencode"
+    return [data, *(data / database for database in host.paths("OPENCODE_DB"))]
+
+
+ADAPTER = Adapter(
+    name="opencode",
+    title="OpenCode",
+    evidence="billed",
+    measures="Tokens and the agent's own cost for each request, with reasoning, cache and subagents",
+    misses="Requests for titles, and the lifetime of cache writes",
+    roots=roots,
+    sources=(
+        Snapshots(patterns=("opencode*.db",), read=store.read_database, group=store.session_of),
+        Snapshots(
+            patterns=(
+                *("storage/message/*/*.json", "message/*/*.json", "ses_*/msg_*.json"),
+                *("storage/session/*/ses_*.json", "session/*/ses_*.json"),
+            ),
+            read=store.read_file,
+            group=store.session_of,
+        ),
+    ),
+    records=store.Session | store.Message,
+    normalize=store.normalize,
+)
