@@ -48,7 +48,7 @@ def _is_snapshot(key: tuple[str, str], offers: _Offers, now: datetime) -> bool:
     """A dated name that LiteLLM alone lists, at its model's price. Without rows it gets the model's history."""
     best = offers[key][0]
     twin = _with_history(best, offers, now) if best.periods[0].source == litellm.SOURCE else None
-    return twin is not None and twin.provider == best.provider
+    return twin is not None and twin.provider == best.provider and twin.model != best.model
 
 
 def _best(key: tuple[str, str], offers: _Offers, now: datetime) -> Schedule:
@@ -70,11 +70,12 @@ def _best(key: tuple[str, str], offers: _Offers, now: datetime) -> Schedule:
 
 
 def _with_history(schedule: Schedule, offers: _Offers, now: datetime) -> Schedule | None:
-    """The entry of genai-prices for the same model at the same price, under its undated name or at its maker."""
+    """The entry of genai-prices for the same model at the same price, which may have its history."""
     model = undated(schedule.model)
     maker = maker_of(model)
     if schedule.provider not in (maker, "vertex"):
-        return None
+        dated = (rival for rival in offers[schedule.key][1:] if len(rival.periods) > len(schedule.periods))
+        return next((rival for rival in dated if present(rival, now).quote == present(schedule, now).quote), None)
     for provider in (schedule.provider, maker or ""):
         for twin in offers.get((provider, model), ()):
             is_same = present(twin, now).quote == present(schedule, now).quote

@@ -144,8 +144,9 @@ def from_documents(documents: Iterable[Any], source: str, where: str) -> Terms:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
-        if fields.setdefault(key, value) != value:
+        if key in fields and fields[key] != value:
             raise ValueError(f"{key!r} is there twice. For several dates, give a list of entries")
+        fields[key] = value
     return fields
 
 

@@ -45,7 +45,7 @@ class Spelling(NamedTuple):
 def spellings(model: str, provider: str | None = None) -> Iterator[Spelling]:
     """The name as logged, then after each step of normalization that changes it."""
     name = model.strip().lower()
-    providers = (provider_name(provider),) if provider else ()
+    providers: tuple[str, ...] = (provider_name(provider),) if provider else ()
     if name.startswith("accounts/fireworks/"):
         providers += ("fireworks",)
     if "@" in name[1:]:

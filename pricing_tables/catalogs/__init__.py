@@ -1,6 +1,5 @@
 """Readers of the public price catalogs."""
 
-import io
 import json
 import zipfile
 from datetime import datetime
@@ -8,20 +7,19 @@ from typing import Any
 
 from pricing_tables.catalogs import genai_prices, litellm, openrouter
 from pricing_tables.catalogs.catalog import Catalog
+from pricing_tables.catalogs.wheels import from_wheel
 from warehouse.errors import SpendlakeError
 
 __all__ = ["MAX_CATALOG_BYTES", "Catalog", "read_catalog", "refuse_if_senseless"]
 
 MAX_CATALOG_BYTES = 64 * 2**20
 _MAX_REFUSED_SHARE = 0.05
-_GENAI_PRICES_DATA = "genai_prices/data.py"
-_LITELLM_DATA = "litellm/model_prices_and_context_window_backup.json"
 
 
 def read_catalog(data: bytes, name: str, now: datetime) -> Catalog:
     """Tells the catalog by its shape. Takes its JSON, or the wheel of genai-prices or LiteLLM."""
     try:
-        catalog = _by_shape(_from_wheel(data) if data.startswith(b"PK") else json.loads(data), now)
+        catalog = _by_shape(from_wheel(data, MAX_CATALOG_BYTES) if data.startswith(b"PK") else json.loads(data), now)
     except json.JSONDecodeError as error:
         raise SpendlakeError(f"{name} is not JSON, or is cut short (line {error.lineno}).") from None
     except (ValueError, TypeError, LookupError, SyntaxError, StopIteration, RecursionError, zipfile.BadZipFile):
@@ -40,14 +38,6 @@ def refuse_if_senseless(catalog: Catalog, name: str) -> None:
             f"{name} has impossible prices for {len(catalog.refused):,} of {total:,} models, "
             f"such as {catalog.refused[0]}."
         )
-
-
-def _from_wheel(data: bytes) -> Any:
-    with zipfile.ZipFile(io.BytesIO(data)) as wheel:
-        member = _GENAI_PRICES_DATA if _GENAI_PRICES_DATA in wheel.namelist() else _LITELLM_DATA
-        with wheel.open(member) as file:
-            content = file.read(MAX_CATALOG_BYTES)
-    return genai_prices.from_python(content) if member == _GENAI_PRICES_DATA else json.loads(content)
 
 
 def _by_shape(content: Any, now: datetime) -> Catalog | None:

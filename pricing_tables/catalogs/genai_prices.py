@@ -1,6 +1,5 @@
 """The data of genai-prices: dated rates, retired models and tiers. Its prefix and pattern rules are left out."""
 
-import ast
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any
@@ -198,25 +197,3 @@ def _variant_rates(model: str, tier: str, variant: _Prices, standard: _Prices) -
     base, *bands = standard.rates(model)
     unlisted = [unlisted_band(rates[0], base.prices, band) for band in bands if band.above_tokens not in variant.bands]
     return [*listed, *unlisted]
-
-
-def from_python(code: bytes) -> list[Any]:
-    """The package holds its data as Python code. This reads it as the JSON that is served online, and runs nothing."""
-    assignment = next(node for node in ast.parse(code).body if isinstance(node, ast.AnnAssign))
-    return list(_literal(assignment.value))
-
-
-def _literal(node: Any) -> Any:
-    if isinstance(node, ast.List):
-        return [_literal(item) for item in node.elts]
-    if not isinstance(node, ast.Call):
-        return ast.literal_eval(node)
-    arguments = [ast.literal_eval(argument) for argument in node.args]
-    match ast.unparse(node.func):
-        case "Decimal":
-            return float(arguments[0])
-        case "datetime.date":
-            return date(*arguments).isoformat()
-        case "datetime.time":
-            return time(*arguments).isoformat()
-    return {str(keyword.arg).rstrip("_"): _literal(keyword.value) for keyword in node.keywords}

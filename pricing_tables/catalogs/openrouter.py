@@ -79,5 +79,6 @@ def _period(model: _Model) -> Period:
         prices = pricing.stated
         for start, band in bands:  # Of the overrides that apply, the later wins, price by price.
             prices |= band.stated if start and start <= size else {}
-        rates.append(Rate(TokenPrices.complete(name, *map(prices.get, _Prices.model_fields)), above_tokens=size))
+        in_order: list[Any] = [prices.get(field) for field in _Prices.model_fields]
+        rates.append(Rate(TokenPrices.complete(name, *in_order), above_tokens=size))
     return Period(None, SOURCE, tuple(rates), *search_terms(name, pricing.web_search))

@@ -78,6 +78,7 @@ def test_no_guess_is_made(model):
         ("z-ai/glm-4.6", "OpenRouter", 0.43),
         ("gpt-oss-120b", "cerebras", 0.35),
         ("openai/gpt-oss-120b", "cerebras", 0.35),
+        ("openai/gpt-oss-120b", "groq", 0.15),
         ("gpt-oss-120b", "together_ai", 0.15),
     ],
 )

@@ -146,9 +146,8 @@ def update(sources: tuple[str, ...]) -> None:
     if report.version == report.previous_version:
         say(f"No price changed. The newest version is still {report.version}.")
         return
-    say(
-        f"Added version {report.version}: {counted(report.models_added, 'new model')}, {report.models_changed:,} changed."
-    )
+    added = counted(report.models_added, "new model")
+    say(f"Added version {report.version}: {added}, {report.models_changed:,} changed.")
     if lake.settings.prices.version:
         say(f"The setting prices.version keeps you on {lake.settings.prices.version}.")
     else:

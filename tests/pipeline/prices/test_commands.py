@@ -19,6 +19,10 @@ ANSWERS = {
     "/dropped": (200, GOOD[:50], len(GOOD)),
     "/truncated": (200, GOOD[:50], None),
     "/page": (200, b"<html>Sign in</html>", None),
+    "/empty": (200, b"", None),
+    "/no-models": (200, b'{"data": []}', None),
+    "/error": (200, b'{"error": {"message": "Try later"}}', None),
+    "/broken-wheel": (200, b"PK\x03\x04" + GOOD, None),
     "/zeros": (200, json.dumps({"gpt-5": litellm_row(0, 0, "openai")}).encode(), None),
     "/wrong-units": (200, json.dumps({"gpt-5": litellm_row(1250, 4000, "openai")}).encode(), None),
 }
