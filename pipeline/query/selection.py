@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import date
-from typing import Literal
-from zoneinfo import ZoneInfo
 
-import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
 from pipeline.query.dimensions import COLUMNS, NONE
+from pipeline.query.doubts import Caveats as Caveats
+from pipeline.query.doubts import Doubt, gather
 from pipeline.query.periods import DAY, Period
-from pipeline.text import counted, usd
+from pipeline.query.question import Query as Query
 from pricing_tables.cost_modes import with_cost_mode
 from warehouse import layout, scan
 from warehouse.errors import SpendlakeError
@@ -21,28 +20,22 @@ from warehouse.schema import PRICED_EVENTS, TOKEN_COLUMNS
 DOLLARS = ("cost_usd", "marginal_usd", "savings_usd")
 CACHE_WRITES = pl.col("cache_create_5m_tokens") + pl.col("cache_create_1h_tokens")
 PROMPT_TOKENS = pl.col("input_tokens") + CACHE_WRITES + pl.col("cache_read_tokens")
+OUTPUT_TOKENS = pl.col("output_tokens") + pl.col("reasoning_tokens")
+CONVERSATION = pl.coalesce("parent_session_id", "session_id")
+"""The session, or for a subagent with a session of its own, the one that began it."""
+DOUBTS = (
+    pl.col("cost_usd").is_null().alias("is_unpriced"),
+    pl.col("tokens_estimated").fill_null(False),
+    (pl.col("rate_is_approximate") & (pl.col("cost_basis") == "estimated")).fill_null(False),
+)
 _COUNTS = (*TOKEN_COLUMNS, "web_search_requests")
 _SHORTEST_PREFIX, _LONG_ID = 8, 24
-_MODELS_NAMED = 5
 
 
-class Query(msgspec.Struct, frozen=True, kw_only=True):
-    period: Period = Period()
-    filters: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
-    """For each dimension, the values to keep, in any letter case."""
-    zone: ZoneInfo | None = None
-    """Where days are cut. By default the lake's."""
-    mode: Literal["auto", "calculate", "display"] | None = None
-    """By default the stored `cost_usd` stands."""
-
-    def during(self, period: Period) -> "Query":
-        return msgspec.structs.replace(self, period=period)
-
-
-def select(lake: Lake, query: Query | None = None) -> pl.LazyFrame:
+def select(lake: Lake, query: Query | None = None, *, files: Sequence[str] | None = None) -> pl.LazyFrame:
     """Rows of `priced_events`, whose `day` is the local date. Run it, or what you derive from it, with `collect`."""
     query = query or Query()
-    events = scan.scan(lake.store, PRICED_EVENTS, _files(lake, query.period))
+    events = scan.scan(lake.store, PRICED_EVENTS, _files(lake, query.period) if files is None else files)
     events = events.with_columns(day=pl.col("timestamp").dt.convert_time_zone((query.zone or lake.zone).key).dt.date())
     events = events.filter(is_in(query.period), *(matches(*pair) for pair in query.filters.items() if pair[1]))
     return with_cost_mode(events, query.mode) if query.mode else events
@@ -140,63 +133,11 @@ def _shared_among_tools(events: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-class Caveats(msgspec.Struct):
-    """What a total leaves out or guesses."""
-
-    unpriced_events: int = 0
-    unpriced_tokens: int = 0
-    unpriced_models: list[str] = msgspec.field(default_factory=list)
-    estimated_token_events: int = 0
-    estimated_token_usd: float = 0
-    """A part of the total, like `approximate_rate_usd`."""
-    estimated_token_agents: list[str] = msgspec.field(default_factory=list)
-    approximate_rate_events: int = 0
-    approximate_rate_usd: float = 0
-    approximate_rate_models: list[str] = msgspec.field(default_factory=list)
-
-    def sentences(self) -> list[str]:
-        """They hold names from logs, so escape them for the place where they are shown."""
-        said = []
-        if self.unpriced_events:
-            said.append(
-                f"Unpriced, and left out of the cost: {counted(self.unpriced_events, 'request')} "
-                f"({counted(self.unpriced_tokens, 'token')}) of {_some(self.unpriced_models)}."
-            )
-        if self.estimated_token_events:
-            said.append(
-                f"Token counts are estimated for {counted(self.estimated_token_events, 'request')} "
-                f"({usd(self.estimated_token_usd)}) of {_some(self.estimated_token_agents)}."
-            )
-        if self.approximate_rate_events:
-            said.append(
-                f"The rate is approximate for {counted(self.approximate_rate_events, 'request')} "
-                f"({usd(self.approximate_rate_usd)}) of {_some(self.approximate_rate_models)}."
-            )
-        return said
-
-
 def caveats(events: pl.LazyFrame | pl.DataFrame) -> Caveats:
-    doubts = {
-        "unpriced": pl.col("cost_usd").is_null(),
-        "guessed": pl.col("tokens_estimated").fill_null(False),
-        "approximate": (pl.col("rate_is_approximate") & (pl.col("cost_basis") == "estimated")).fill_null(False),
-    }
-    groups = collect(
+    groups = (
         events.lazy()
-        .filter(pl.any_horizontal(doubts.values()))
-        .group_by("agent", pl.col("model").fill_null("an unnamed model"), **doubts)
+        .filter(pl.any_horizontal(DOUBTS))
+        .group_by("agent", "model", *DOUBTS)
         .agg(events=pl.len(), tokens=pl.sum_horizontal(TOKEN_COLUMNS).sum(), cost_usd=sum_usd("cost_usd"))
     )
-
-    def measure(doubt: str, amount: str, name: str) -> tuple[int, float, list[str]]:
-        rows = groups.filter(doubt)
-        return int(rows["events"].sum()), round(float(rows[amount].sum()), 10), sorted(set(rows[name]))
-
-    unpriced, tokens, models = measure("unpriced", "tokens", "model")
-    guessed, approximate = measure("guessed", "cost_usd", "agent"), measure("approximate", "cost_usd", "model")
-    return Caveats(unpriced, int(tokens), models, *guessed, *approximate)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MODELS_NAMED
-    return ", ".join(names[:_MODELS_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return gather(map(Doubt._make, collect(groups.select(Doubt._fields)).iter_rows()))
