@@ -12,8 +12,7 @@ import polars as pl
 from warehouse import layout
 from warehouse.digest import digest
 from warehouse.errors import DamagedFileError
-from warehouse.scan import PARQUET_ERRORS, read
-from warehouse.scan import reading as decoding
+from warehouse.scan import PARQUET_ERRORS
 from warehouse.segment import SEGMENTS, Segment
 from warehouse.store import Store
 
@@ -61,7 +60,7 @@ def write_batch(
 
 def summarize(key: str, data: bytes) -> Summary | None:
     """None if the batch is damaged."""
-    if not key.endswith(f"-{digest(data)}.parquet"):
+    if not _is_whole(key, data):
         return None
     try:
         metadata = pl.read_parquet_metadata(io.BytesIO(data))
@@ -74,19 +73,14 @@ def summarize(key: str, data: bytes) -> Summary | None:
 
 
 def read_segments(store: Store, keys: Collection[str], groups: Sequence[int]) -> list[Segment]:
-    streams = store.snapshots(keys)
-    if missing := set(keys) - set(streams):
-        raise DamagedFileError(min(missing))
-    with decoding(SEGMENTS):
-        batches = pl.scan_parquet(list(streams.values()), schema=SEGMENTS.polars_schema(), hive_partitioning=False)
-        wanted = pl.col("group").is_between(min(groups), max(groups)) & pl.col("group").is_in(groups)
-        return [Segment(*row) for row in batches.filter(wanted).collect().iter_rows()]
+    wanted = pl.col("group").is_between(min(groups), max(groups)) & pl.col("group").is_in(groups)
+    return [Segment(*row) for row in _scan_verified(store, keys).filter(wanted).collect().iter_rows()]
 
 
 def merge_batches(store: Store, agent: str, keys: Sequence[str], *, spendlake_version: str) -> str:
     """Publishes one batch with the segments of all. The caller deletes the others once it has recorded that."""
-    segments = read(store, SEGMENTS, keys).unique(["log", "group", "position", "read_at"], maintain_order=True)
-    return write_batch(store, agent, segments, spendlake_version=spendlake_version, supersedes=keys)
+    segments = _scan_verified(store, keys).unique(["log", "group", "position", "read_at"], maintain_order=True)
+    return write_batch(store, agent, segments.collect(), spendlake_version=spendlake_version, supersedes=keys)
 
 
 def set_aside(store: Store, key: str, data: bytes) -> str:
@@ -94,3 +88,17 @@ def set_aside(store: Store, key: str, data: bytes) -> str:
     store.write(target, data)
     store.delete(key)
     return target
+
+
+def _is_whole(key: str, data: bytes) -> bool:
+    return key.endswith(f"-{digest(data)}.parquet")
+
+
+def _scan_verified(store: Store, keys: Collection[str]) -> pl.LazyFrame:
+    """Parquet has no checksum of its own, and a flipped bit would otherwise pass into the tables or a merged batch."""
+    streams = store.snapshots(keys)
+    for key in keys:
+        if key not in streams or not _is_whole(key, streams[key].read()):
+            raise DamagedFileError(key)
+        streams[key].seek(0)
+    return pl.scan_parquet(list(streams.values()), schema=SEGMENTS.polars_schema(), hive_partitioning=False)

@@ -48,7 +48,7 @@ class Store(ABC):
             return None
 
     def save(self, key: str, value: object) -> None:
-        self.write(key, msgspec.json.encode(value, order="deterministic"))
+        self.write(key, msgspec.json.encode(value))
 
 
 def open_store(location: str) -> Store:
