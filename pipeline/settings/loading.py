@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 PREFIX = "SPENDLAKE_"
 _MAX_FILE_BYTES = 2**20
 _NOT_SETTINGS = ("SPENDLAKE_CONFIG", "SPENDLAKE_DEBUG", "SPENDLAKE_DEMO")
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 KeyPath = tuple[str, ...]
 
 
@@ -47,12 +48,24 @@ def load_settings(host: Host, **flags: object) -> Settings:
     origins = _apply_environment(values, host)
     values |= {name: value for name, value in flags.items() if value is not None}
     try:
-        return msgspec.convert(values, Settings, strict=False)
+        settings = msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         key = place.rstrip("`")
         subject = origins.get(key) or (f"`{key}` in {path}" if key else "A setting")
         raise SpendlakeError(f"{subject} is wrong: {problem.rstrip('.')}.") from None
+    _check_agent_names(settings, path)
+    return settings
+
+
+def _check_agent_names(settings: Settings, path: Path) -> None:
+    """An agent without an adapter may be one of imported events, but that has no logs to move or turn off."""
+    for name in settings.agents.keys() - set(adapters.names()):
+        hint = _suggestion(name, adapters.names())
+        if settings.agents[name].dirs or settings.agents[name].enabled is not None:
+            raise SpendlakeError(f"`agents.{name}` in {path} names no agent whose logs are read.{hint}")
+        if hint:
+            log.warning("`agents.%s` in %s applies only to imported events.%s", name, path, hint)
 
 
 def _model() -> inspect.Type:
@@ -109,6 +122,8 @@ def _tidy(value: Any, kind: inspect.Type, keys: KeyPath, origin: Path | str) -> 
         if (choice := str(value).strip().lower()) not in kind.values:
             raise SpendlakeError(f"{where} is {value!r}. Use one of: {', '.join(map(str, kind.values))}.")
         return choice
+    if isinstance(kind, inspect.BoolType) and isinstance(value, str):
+        return _SWITCHES.get(value.strip().lower(), value)
     return value
 
 
