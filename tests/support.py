@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import polars as pl
@@ -90,6 +91,15 @@ class Machine:
     def tables(self):
         return {name: self.table(name).to_dicts() for name in TABLES}
 
+    def clean_build(self):
+        """A machine with no logs, whose tables one run has built from a copy of this one's batches."""
+        root = tempfile.mkdtemp(dir=self.home.parent)
+        clean = Machine(root, self.home.name)
+        clean.adapters = self.adapters
+        shutil.copytree(Path(self.warehouse) / "raw", clean.warehouse / "raw", ignore=shutil.ignore_patterns("_state"))
+        clean.refresh()
+        return clean
+
     def skipped(self):
         """How many lines were skipped for each reason."""
         counts = {}
@@ -122,3 +132,9 @@ class Machine:
 def sums(events):
     """The token columns that are not 0, without their suffix: `{"input": 10, "cache_read": 90}`."""
     return {name.removesuffix("_tokens"): total for name in TOKEN_COLUMNS if (total := events[name].sum())}
+
+
+def file_versions(warehouse, folder=""):
+    """For each Parquet file, what changes when it is replaced."""
+    files = (warehouse / folder).rglob("*.parquet")
+    return {path.relative_to(warehouse).as_posix(): (path.stat().st_ino, path.stat().st_mtime_ns) for path in files}

@@ -1,0 +1,117 @@
+from datetime import date
+
+import zstandard
+
+from tests.adapters.promises import keeps_promises
+from tests.logs import GPT, codex_count, codex_line, codex_path, codex_start, codex_usage
+from tests.support import CANARY, sums
+
+FIRST = codex_usage(1000, 600, 100, 40)
+SECOND = codex_usage(2000, 1000, 50)
+BOTH = codex_usage(3000, 1600, 150, 40)
+ANSWER = codex_line("response_item", type="message", role="assistant", content=[{"text": CANARY}])
+
+
+def record(response, usage, **more):
+    return codex_line("token_usage_record", response_id=response, usage=usage, **more)
+
+
+def test_cached_and_reasoning_tokens_are_taken_out_of_the_counts_that_hold_them(machine):
+    call = codex_line("response_item", type="function_call", name="exec_command", arguments=CANARY)
+    machine.append(codex_path(), *codex_start(git={"branch": "main"}), call, codex_count(FIRST))
+    events = machine.events("codex")
+    assert sums(events) == {"input": 400, "cache_read": 600, "output": 60, "reasoning": 40}
+    facts = events.select("model", "day", "project", "git_branch", "tools").row(0)
+    assert facts == (GPT, date(2026, 9, 1), "app", "main", ["exec_command"])
+    keeps_promises(machine, "codex", folder="/work/app")
+
+
+def test_token_counts_that_are_no_request(machine):
+    size_estimate = {**codex_usage(0, 0, 0), "total_tokens": 5000}
+    machine.append(
+        codex_path(),
+        *codex_start(),
+        codex_line("event_msg", type="token_count", info=None),
+        codex_count(FIRST),
+        codex_line("turn_context", turn_id="t2", model=GPT),
+        codex_count(FIRST),
+        codex_count(size_estimate, FIRST | {"total_tokens": 6100}),
+        codex_count(SECOND, BOTH),
+    )
+    assert sums(machine.events("codex")) == {"input": 1400, "cache_read": 1600, "output": 110, "reasoning": 40}
+
+
+def test_a_usage_record_and_its_token_count_are_one_request_and_a_compaction_has_only_the_record(machine):
+    lines = record("resp_1", FIRST), codex_count(FIRST), record("resp_2", SECOND), codex_line("compacted")
+    machine.append(codex_path(), *codex_start(), *lines)
+    events = machine.events("codex")
+    assert sorted(events.select("message_id", "input_tokens").rows()) == [("resp_1", 400), ("resp_2", 1000)]
+
+
+def test_the_compaction_at_a_change_of_model_is_billed_to_the_old_one(machine):
+    machine.append(
+        codex_path(),
+        *codex_start(),
+        codex_line("event_msg", type="task_started", turn_id="t2"),
+        record("resp_1", FIRST, model="gpt-5.1-codex"),
+        codex_line("compacted"),
+        codex_line("turn_context", turn_id="t2", model="gpt-5.1-codex"),
+        record("resp_2", SECOND, model="gpt-5.1-codex"),
+    )
+    assert dict(machine.events("codex").select("message_id", "model").rows()) == {
+        "resp_1": GPT,
+        "resp_2": "gpt-5.1-codex",
+    }
+
+
+def test_a_fork_that_copies_its_parent_counts_the_copy_once(machine):
+    later = "2026-09-03T10:00:00Z"
+    machine.append(codex_path(), *codex_start(), codex_count(FIRST))
+    machine.append(
+        codex_path("c2"),
+        codex_line("session_meta", later, id="c2", forked_from_id="c1"),
+        *codex_start(),
+        codex_count(FIRST, time=later),
+        codex_line("turn_context", later, turn_id="t2", model=GPT),
+        codex_count(SECOND, BOTH, later),
+    )
+    rows = machine.events("codex").select("session_id", "day", "input_tokens").rows()
+    assert rows == [("c1", date(2026, 9, 1), 400), ("c2", date(2026, 9, 3), 1000)]
+
+
+def test_a_fork_that_points_into_its_parent_begins_with_the_parents_count(machine):
+    start = codex_start("c2", turn="t2", history_base={"thread_id": "c1"})
+    machine.append(codex_path("c2"), *start, codex_count(FIRST), ANSWER, codex_count(SECOND, BOTH))
+    assert machine.events("codex")["input_tokens"].to_list() == [1000]
+
+
+def test_archiving_and_compression_change_nothing(machine):
+    path = machine.append(codex_path(), *codex_start(), codex_count(FIRST))
+    before = machine.events("codex")
+    machine.append(codex_path(), codex_count(SECOND, BOTH, "2026-09-01T10:01:00Z"))
+    machine.write(f".codex/archived_sessions/{path.name}.zst", zstandard.compress(path.read_bytes()))
+    path.unlink()
+    after = machine.events("codex")
+    assert after.head(1).equals(before)
+    assert after["input_tokens"].to_list() == [400, 1000]
+
+
+def test_tier_plan_and_subagent(machine):
+    source = {"subagent": {"thread_spawn": {"parent_thread_id": "root", "agent_role": "explorer"}}}
+    machine.append(
+        codex_path(),
+        *codex_start(source=source),
+        codex_line("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "priority"}),
+        codex_count(FIRST, rate_limits={"plan_type": "plus"}),
+    )
+    facts = machine.events("codex").select("service_tier", "billing_type", "subagent", "parent_session_id")
+    assert facts.rows() == [("priority", "subscription", "explorer", "root")]
+
+
+def test_a_damaged_record_costs_no_other(machine):
+    machine.env["CODEX_HOME"] = str(machine.home / "elsewhere")
+    lines = *codex_start(), "{]", record("resp_1", None), record("resp_2", SECOND)
+    machine.append("elsewhere/sessions/rollout-1.jsonl", *lines)
+    machine.write("elsewhere/sessions/rollout-2.jsonl.zst", b"not zstd")
+    assert machine.events("codex")["message_id"].to_list() == ["resp_2"]
+    assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1, "whole file: damaged compression": 1}

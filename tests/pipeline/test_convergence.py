@@ -1,0 +1,97 @@
+"""Any story of logs, crashes, upgrades and runs ends in the tables of one clean build, and in the true totals."""
+
+import json
+import random
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from msgspec.structs import replace
+
+import adapters
+from pipeline.backfill import backfill
+from pipeline.events import compaction
+from tests.crashes import CrashError, crashing_at
+from tests.logs import claude_answer, claude_path, codex_count, codex_path, codex_start, codex_usage
+from tests.support import sums
+
+START = datetime(2026, 9, 28, tzinfo=UTC)
+
+
+class Story:
+    def __init__(self, machine, seed):
+        self.machine, self.random = machine, random.Random(seed)
+        self.sessions = {}
+        self.bill = {}
+        """The input and output tokens of each request."""
+
+    def moment(self):
+        return START + timedelta(minutes=self.random.randrange(6 * 24 * 60))
+
+    def session(self):
+        return self.random.choice([*self.sessions, f"s{self.random.randrange(10**6)}"])
+
+    def log(self, session, *lines):
+        self.sessions.setdefault(session, []).extend(lines)
+        self.machine.append(claude_path(session), *lines)
+
+    def append(self):
+        number, session = len(self.bill), self.session()
+        self.bill[number] = (fresh := self.random.randint(1, 999), output := self.random.randint(2, 99))
+        self.log(session, claude_answer(number, self.moment(), session=session, fresh=fresh, output=1))
+        if self.random.random() < 0.3:
+            self.run()
+        self.log(session, claude_answer(number, self.moment(), session=session, fresh=fresh, output=output))
+
+    def append_codex(self):
+        number = len(self.bill)
+        self.bill[number] = (fresh := self.random.randint(1, 999), output := self.random.randint(2, 99))
+        count = codex_count(codex_usage(fresh, 0, output), time=self.moment().isoformat())
+        for session in self.random.sample("abc", self.random.randint(1, 2)):
+            self.machine.append(codex_path(session), *codex_start(session, turn=f"t{number}"), count)
+
+    def fork(self):
+        lines, session = self.sessions.get(self.session(), []), self.session()
+        copied = lines[self.random.randrange(len(lines) + 1) :]
+        self.log(session, *({**line, "sessionId": session, "timestamp": self.moment().isoformat()} for line in copied))
+
+    def rewrite(self):
+        self.run()  # What is deleted before any run has seen it cannot be counted.
+        lines = self.sessions.setdefault(session := self.session(), [])
+        lines[:] = self.random.sample(lines, self.random.randrange(len(lines) + 1))
+        self.machine.write(claude_path(session), "".join(json.dumps(line) + "\n" for line in lines))
+
+    def delete(self):
+        self.run()
+        self.sessions.pop(session := self.session(), None)
+        (self.machine.home / claude_path(session)).unlink(missing_ok=True)
+
+    def upgrade(self):
+        agent, part = self.random.choice(["claude", "codex"]), self.random.choice(["version", "extraction"])
+        adapter = self.machine.adapters.get(agent) or adapters.get(agent)
+        self.machine.adapters[agent] = replace(adapter, **{part: getattr(adapter, part) + 1})
+
+    def crash(self):
+        with suppress(CrashError), crashing_at(self.random.randrange(25)):
+            self.random.choice([self.run, self.run, self.backfill])()
+        for table in ("events", "priced_events"):
+            assert self.machine.table(table)["event_id"].is_unique().all()
+
+    def run(self):
+        self.machine.refresh()
+
+    def backfill(self):
+        backfill(self.machine.lake(), since=self.random.choice([None, self.moment().date()]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_story_ends_as_one_clean_build(machine, monkeypatch, seed):
+    monkeypatch.setattr(compaction, "MERGE_AT_BATCHES", 3)
+    story = Story(machine, seed)
+    weights = {"append": 5, "append_codex": 2, "fork": 3, "rewrite": 1, "delete": 1, "upgrade": 1, "crash": 5, "run": 2}
+    for step in ("append", *story.random.choices(list(weights), list(weights.values()), k=30), "run"):
+        getattr(story, step)()
+    assert machine.tables() == machine.clean_build().tables()
+    fresh, output = map(sum, zip(*story.bill.values(), strict=True))
+    assert sums(machine.table("sessions")) == {"input": fresh, "output": output}
+    assert machine.table("events").height == len(story.bill)
