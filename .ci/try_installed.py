@@ -1,0 +1,61 @@
+"""Uses an installed `spendlake` as a new user would, from a folder whose own modules bear our packages' names."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+
+ASSETS = {"query": "{ assetNodes { assetKey { path } } }"}
+
+
+def main(program: str) -> None:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        home = Path(scratch)
+        for name in ("adapters", "assets", "pipeline", "pricing_tables", "warehouse"):
+            (home / f"{name}.py").write_text("raise SystemExit('A module of the user was imported.')\n")
+        env = {"HOME": scratch, "PATH": os.defpath, "LANG": "C.UTF-8"}
+
+        def spendlake(*arguments: str) -> str:
+            return subprocess.check_output([program, *arguments], cwd=home, env=env, text=True)
+
+        assert spendlake("--version").startswith("spendlake ")
+        assert "No usage was found" in spendlake()
+        assert "All time $" in spendlake("--demo")
+        assert json.loads(spendlake("--demo", "daily", "--json"))["totals"]["totalCost"] > 0
+        spendlake("--demo", "dashboard", "--output", "spend.html")
+        assert "<html" in (home / "spend.html").read_text("utf-8")
+
+        port = free_port()
+        with subprocess.Popen([program, "--demo", "ui", "--port", str(port)], cwd=home, env=env) as server:
+            try:
+                wait_for_assets(server, port)
+            finally:
+                server.terminate()
+    print(f"{program} works.")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for_assets(server: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + 180
+    while time.monotonic() < deadline and server.poll() is None:
+        try:
+            if "claude_events" in httpx.post(f"http://127.0.0.1:{port}/graphql", json=ASSETS, trust_env=False).text:
+                return
+        except httpx.TransportError:
+            pass
+        time.sleep(1)
+    raise SystemExit("`spendlake ui` did not serve the assets.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
