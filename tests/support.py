@@ -25,9 +25,9 @@ TABLES = {table.name: table for table in (EVENTS, PRICED_EVENTS, *MARTS)}
 
 def program(name):
     """The path of a program that a test needs. Without it the test skips, except in CI."""
-    if path := shutil.which(name):
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 class Machine:

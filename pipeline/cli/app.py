@@ -1,5 +1,6 @@
 """The `spendlake` program: finds commands, and turns errors into a line and an exit code."""
 
+import io
 import logging
 import os
 import pkgutil
@@ -54,6 +55,8 @@ def cli(context: click.Context, demo: bool, warehouse: str | None) -> None:
 def main() -> None:
     """Exits with 0 for success, 1 for a tripped gate and 2 for any error."""
     collect_garbage_rarely()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # On Windows a pipe has the local code page.
     logger = logging.getLogger("pipeline")
     logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
     try:

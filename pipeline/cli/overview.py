@@ -78,10 +78,9 @@ def _recent_days(daily: pl.DataFrame, today: date) -> Table:
     days = [last - timedelta(days=age) for age in reversed(range(_RECENT_DAYS))]
     costs = [_cost(daily.filter(pl.col("day") == day)) for day in days]
     highest = max(cost or 0 for cost in costs) or 1
-    cell = "#" if output.console().options.ascii_only else "■"
     table = _table(f"Last {_RECENT_DAYS} days" if last == today else f"Week to {last}")
     for day, cost in zip(days, costs, strict=True):
-        bar = cell * max(round((cost or 0) / highest * _BAR_CELLS), bool(cost))
+        bar = "■" * max(round((cost or 0) / highest * _BAR_CELLS), bool(cost))
         table.add_row(Text.assemble(f"{day:%a %d} ", (bar, "cyan")), usd(cost))
     return table
 
