@@ -13,6 +13,7 @@ from pipeline.events.step import EventsReport, build_events
 from pipeline.extract.finding import is_enabled
 from pipeline.extract.step import extract, find_logs
 from pipeline.lake import Lake
+from pipeline.team.heartbeat import record_heartbeat
 from warehouse.digest import fingerprint
 from warehouse.schema import EVENTS, PRICED_EVENTS
 
@@ -62,6 +63,8 @@ def raw_asset(adapter: Adapter) -> dg.AssetsDefinition:
         if lake.is_builder:
             role.become_builder(lake)
         report = extract(lake, adapter)
+        if report.files:
+            record_heartbeat(lake)
         figures = ("files", "files_read", "bytes_read", "records", "batches", "skipped_lines")
         return dg.MaterializeResult(
             metadata={name: getattr(report, name) for name in figures} | {"problems": len(report.problems)},
@@ -107,13 +110,15 @@ def other_agents(context: dg.AssetExecutionContext, lake: LakeParam) -> dg.Mater
     owners = {agent for agent in agents_in_graph(lake) if steps & {raw_name(agent), events_name(agent)}}
     if lake.is_builder:
         role.become_builder(lake)
-    extracted = [extract(lake, adapter) for adapter in lake.adapters() if adapter.name not in owners]
+    others = [adapter for adapter in lake.adapters() if adapter.name not in owners]
+    extracted = [report for adapter in others if (report := extract(lake, adapter)).files]
+    if extracted:
+        record_heartbeat(lake)
     stored = batches_by_agent(lake.store) if lake.is_builder else {}
     built = [_build_events(lake, agent) for agent in stored if agent not in owners]
     return dg.MaterializeResult(
         metadata={
-            "agents": ", ".join(sorted({*(r.agent for r in extracted if r.files), *(r.agent for r in built)}))
-            or "none",
+            "agents": ", ".join(sorted({report.agent for report in extracted} | {report.agent for report in built})),
             metadata.ROW_COUNT: sum(report.rows for report in built),
             "days_rewritten": sum(len(report.days_rewritten) for report in built),
             "skipped_lines": sum(report.skipped_lines for report in extracted),

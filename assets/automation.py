@@ -14,6 +14,7 @@ from pipeline.events.state import outdated_agents
 from pipeline.lake import Lake
 from pipeline.marts.step import build_marts
 from pipeline.settings.model import time_zone
+from pipeline.team.heartbeat import heartbeat_key, record_heartbeat
 from warehouse.digest import fingerprint
 from warehouse.errors import SpendlakeError
 
@@ -100,6 +101,8 @@ def _reason_to_run(lake: Lake, instance: dg.DagsterInstance) -> str | None:
 
 def _keep_fresh(lake: Lake) -> str | None:
     """What an idle tick does in place of a run. It gives a reason to run after all if the tables are damaged."""
+    if lake.store.read(heartbeat_key(lake.machine)):
+        record_heartbeat(lake)
     if not lake.is_builder:
         return None
     build.finish(lake)

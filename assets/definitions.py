@@ -1,7 +1,12 @@
 """All that Dagster loads: `dagster dev -w workspace.yaml` and `spendlake ui` both start here."""
 
+import warnings
+
 from assets.graph import build_definitions
 
 __all__ = ["build_definitions", "defs"]
+
+# Dagster passes this parameter to itself when it binds a sensor to its jobs.
+warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
 
 defs = build_definitions()

@@ -8,9 +8,7 @@ import msgspec
 from assets.resources import LakeParam, explained
 from assets.tables import CODE_VERSION
 from pipeline import exports, role
-from pipeline.checks import run_checks
 from pipeline.lake import Lake
-from warehouse.errors import SpendlakeError
 from warehouse.schema import MARTS
 
 _MARTS = [mart.name for mart in MARTS]
@@ -31,18 +29,20 @@ def webhook(lake: LakeParam) -> dg.MaterializeResult[None]:
 @dg.asset(group_name="exports", kinds={"plotly"}, deps=_MARTS, code_version=CODE_VERSION)
 def dashboard(lake: LakeParam) -> dg.MaterializeResult[None]:
     """The dashboard, as one HTML file that opens offline."""
+    return _export(lake, _write_dashboard)
+
+
+def _write_dashboard(lake: Lake) -> msgspec.Struct:
     from pipeline.dashboard import write_dashboard
 
-    return _export(lake, write_dashboard)
+    return write_dashboard(lake)
 
 
 @explained
 def _export(lake: Lake, step: Callable[[Lake], msgspec.Struct | None]) -> dg.MaterializeResult[None]:
     """Dagster's blocking checks stop only the run that they are in, and an export can be launched alone."""
     role.become_builder(lake)
-    for result in run_checks(lake, reuse=True):
-        if result.blocking and not result.passed:
-            raise SpendlakeError(f"Nothing was exported, as the check {result.name} failed: {result.message}")
+    exports.require_intact_tables(lake)
     report = step(lake)
     shown = msgspec.json.decode(msgspec.json.encode(report, enc_hook=str)) if report else {}
     return dg.MaterializeResult(metadata={"configured": report is not None, **shown})

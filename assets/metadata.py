@@ -8,11 +8,11 @@ from pipeline.text import printable
 from warehouse.price_schema import PRICES
 from warehouse.schema import DAILY, EVENTS, MONTHLY, PRICED_EVENTS, SESSIONS, TOKEN_COLUMNS
 from warehouse.store import Store
-from warehouse.table import Table
+from warehouse.table import Column, Table
 
 PRICE_TABLE = "price_table"
 ROW_COUNT = "dagster/row_count"
-Sources = Mapping[str, Iterable[tuple[str, str]]]
+Sources = Mapping[str, Sequence[tuple[str, str]]]
 """For each column, the assets and columns that it is made from."""
 
 _PREVIEW_ROWS = 10
@@ -36,13 +36,19 @@ _MART_SOURCES = {
 
 def describe(table: Table, sources: Sources | None = None) -> dict[str, object]:
     """It depends on the code alone, so it belongs to the definition and is not stored with every run."""
-    columns = [dg.TableColumn(column.name, column.kind, column.description) for column in table.columns]
+    columns = [dg.TableColumn(column.name, column.kind, _with_origin(column, sources)) for column in table.columns]
     metadata: dict[str, object] = {"dagster/table_name": table.name, "dagster/column_schema": dg.TableSchema(columns)}
     if sources:
         metadata["dagster/column_lineage"] = dg.TableColumnLineage(
             {name: [dg.TableColumnDep(dg.AssetKey(key), of) for key, of in deps] for name, deps in sources.items()}
         )
     return metadata
+
+
+def _with_origin(column: Column, sources: Sources | None) -> str:
+    """The open-source UI does not draw column lineage, so a derived column's description spells it out."""
+    names = dict.fromkeys(name for _, name in (sources or {}).get(column.name, ()) if name != column.name)
+    return f"{column.description} From `{'`, `'.join(names)}`." if names else column.description
 
 
 def mart_sources(mart: Table) -> Sources:
@@ -68,7 +74,7 @@ def priced_sources(events_assets: Sequence[str]) -> Sources:
         "rate_id": ("rate_id", *choosing),
         "rate_is_approximate": ("is_approximate", "speed", "region"),
     }
-    holders = dict.fromkeys(PRICES.names, [PRICE_TABLE]) | dict.fromkeys(EVENTS.names, list(events_assets))
+    holders = {name: [PRICE_TABLE] for name in PRICES.names} | {name: [*events_assets] for name in EVENTS.names}
     return {
         name: [(asset, column) for column in derived.get(name, (name,)) for asset in holders.get(column, ())]
         for name in PRICED_EVENTS.names

@@ -45,7 +45,7 @@ def priced_events_asset(agents: Sequence[str]) -> dg.AssetsDefinition:
     @dg.asset(
         name=PRICED_EVENTS.name,
         description=PRICED_EVENTS.description,
-        group_name="prices",
+        group_name="priced",
         kinds={"polars", "parquet"},
         deps=[*events, OTHER_AGENTS, price_table],
         code_version=CODE_VERSION,

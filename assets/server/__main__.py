@@ -7,8 +7,9 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
@@ -35,7 +36,11 @@ def serve(port: int, stop: threading.Event) -> None:
     lake, inputs = lake_from_environment(), location.graph_inputs()
     schedule = refresh_schedule(lake, lake_from_environment)
     folder, url = Path(os.environ["DAGSTER_HOME"]), f"http://{_HOST}:{port}"
-    target = ModuleTarget("assets.definitions", attribute="defs", working_directory=None, location_name=location.NAME)
+    name = "spendlake-sample" if lake.is_sample else "spendlake"
+    # Dagster imports from its working directory first, and the user's may hold a `pipeline.py` or `assets/`.
+    target = ModuleTarget(
+        module_name="assets.definitions", attribute="defs", working_directory=str(folder), location_name=name
+    )
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(port))
         instance = stack.enter_context(open_instance(folder))
@@ -54,13 +59,12 @@ def serve(port: int, stop: threading.Event) -> None:
             f"History:  {printable(str(folder))}\nPress Ctrl-C to stop.",
             err=True,
         )
-        _attempt(code.run_new_assets)
+        failing = _attempt([code.run_new_assets])
         while not stop.wait(_UPKEEP_SECONDS):
             if not web.is_alive():
                 raise SpendlakeError("Dagster's webserver has stopped. Start `spendlake ui` again.")
             controller.check_daemon_threads()
-            _attempt(code.reload_if_changed)
-            _attempt(lambda: prune(instance))
+            failing = _attempt([code.reload_if_changed, partial(prune, instance)], already_told=failing)
 
 
 def _listen(port: int) -> socket.socket:
@@ -88,17 +92,23 @@ def _webserver(workspace: WorkspaceProcessContext, listener: socket.socket) -> I
 
 def _cancel_runs(instance: dg.DagsterInstance) -> None:
     """A run may be cut short at any point, and the next one finishes its work."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
-        _attempt(lambda run_id=run.run_id: instance.run_launcher.terminate(run_id))  # type: ignore[misc]
+    runs = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))
+    _attempt(partial(instance.run_launcher.terminate, run.run_id) for run in runs)
 
 
-def _attempt(upkeep: Callable[[], object]) -> None:
-    """A half-edited settings file or a bucket that is away must not end the server."""
-    try:
-        upkeep()
-    except Exception as error:
-        cause = str(error) if isinstance(error, SpendlakeError) else f"Unexpected {type(error).__name__} in upkeep."
+def _attempt(chores: Iterable[Callable[[], object]], already_told: Collection[str] = ()) -> set[str]:
+    """A half-edited settings file or a bucket that is away must not end the server. Returns what went wrong."""
+    causes = set()
+    for chore in chores:
+        try:
+            chore()
+        except SpendlakeError as error:
+            causes.add(str(error))
+        except Exception as error:
+            causes.add(f"Unexpected {type(error).__name__} in the server's upkeep.")
+    for cause in sorted(causes.difference(already_told)):
         click.echo(f"warning: {printable(cause)}", err=True)
+    return causes
 
 
 def _stop_when_asked() -> threading.Event:

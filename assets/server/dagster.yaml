@@ -6,13 +6,17 @@ nux:
 
 # The warehouse's own locks order runs, those of the command line included, so no queue is needed.
 run_coordinator:
-  module: dagster
+  module: dagster.core.run_coordinator
   class: DefaultRunCoordinator
 
 # The steps print nothing, and their warnings go to the run's event log.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+
+# Otherwise the terminal gets a line for every event of every run.
+python_logs:
+  python_log_level: WARNING
 
 code_servers:
   wait_for_local_processes_on_shutdown: true

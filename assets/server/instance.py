@@ -37,8 +37,8 @@ def prune(instance: dg.DagsterInstance, keep: int = RUNS_KEPT) -> None:
     """Dagster's own `delete_run` leaves a run's database file and its check results behind."""
     events = instance.event_log_storage
     assert isinstance(events, SqliteEventLogStorage)
-    for run in instance.get_runs()[keep:]:
-        if run.is_finished:
+    for run_id in instance.get_run_ids()[keep:]:
+        if (run := instance.get_run_by_id(run_id)) and run.is_finished:
             with events.index_connection() as connection:
                 results = AssetCheckExecutionsTable
                 connection.execute(results.delete().where(results.c.run_id == run.run_id))

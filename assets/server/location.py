@@ -10,39 +10,41 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 import adapters
 import pipeline
 from assets.agents import agents_in_graph
+from assets.automation import refresh_schedule
 from assets.jobs import refresh_job
 from assets.resources import lake_from_environment
 from pipeline.text import printable
 from warehouse.errors import SpendlakeError
 
-NAME = "spendlake"
 _LAUNCH = """
 mutation($selector: JobOrPipelineSelector!) { launchRun(executionParams: {selector: $selector}) { __typename } }
 """
 
 
 def graph_inputs() -> object:
-    """All that is read when the graph is loaded, rather than in each run."""
+    """All that is read when the graph is loaded, rather than in each run. Raises for settings that would not load."""
     lake = lake_from_environment()
     code = (Path(pipeline.__file__), *Path(adapters.__file__).parent.glob("*.py"))
     changed = {path: path.stat().st_mtime_ns for path in code}
-    return agents_in_graph(lake), lake.is_builder, lake.settings.schedule, lake.zone.key, changed
+    schedule = refresh_schedule(lake, lake_from_environment)
+    return agents_in_graph(lake), lake.is_builder, schedule.cron_schedule, schedule.execution_timezone, changed
 
 
 class Location:
     def __init__(self, workspace: WorkspaceProcessContext, url: str, loaded_from: object) -> None:
         self._workspace, self._url, self._loaded_from = workspace, url, loaded_from
+        (self._name,) = workspace.code_location_names
 
     def reload_if_changed(self) -> None:
         inputs = graph_inputs()
         if inputs != self._loaded_from or self._has_no_server():
-            self._workspace.reload_code_location(NAME)
+            self._workspace.reload_code_location(self._name)
             self._loaded_from = inputs
             self.require_loaded()
             self.run_new_assets()
 
     def require_loaded(self) -> None:
-        if error := self._workspace.get_current_workspace().code_location_entries[NAME].load_error:
+        if error := self._workspace.get_current_workspace().code_location_entries[self._name].load_error:
             raise SpendlakeError(f"Dagster cannot load the assets: {printable(error.message.strip())}")
 
     def run_new_assets(self) -> None:
@@ -52,13 +54,17 @@ class Location:
         events = instance.get_latest_materialization_events(keys)
         is_paused = any(state.status.name == "STOPPED" for state in instance.all_instigator_state())
         if not is_paused and not all(events.get(key) for key in keys):
-            selector = {"repositoryLocationName": NAME, "repositoryName": "__repository__", "jobName": refresh_job.name}
+            selector = {
+                "repositoryLocationName": self._name,
+                "repositoryName": "__repository__",
+                "jobName": refresh_job.name,
+            }
             request = {"query": _LAUNCH, "variables": {"selector": selector}}
             httpx.post(f"{self._url}/graphql", json=request, trust_env=False, timeout=120).raise_for_status()
 
     def _has_no_server(self) -> bool:
         """The code server ends by itself when it misses its heartbeats, as it can while a laptop sleeps."""
-        location = self._workspace.get_current_workspace().code_location_entries[NAME].code_location
+        location = self._workspace.get_current_workspace().code_location_entries[self._name].code_location
         if not isinstance(location, GrpcServerCodeLocation):
             return True
         try:

@@ -1,0 +1,121 @@
+import time
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
+import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
+from dagster._core.loader import LoadingContextForTest
+
+from assets import automation
+from pipeline import build, exports
+from pipeline.team import heartbeat
+from tests.assets.support import use_claude, use_codex
+from tests.logs import claude_answer, claude_path
+from tests.servers import free_ports
+
+
+@pytest.fixture
+def current(dagster, machine):
+    """A deployment that has just run. It is about noon in its zone, so that no test meets midnight."""
+    machine.env["TZ"] = f"Etc/GMT{time.gmtime().tm_hour - 12:+}"
+    use_claude(machine)
+    use_codex(machine)
+    dagster.refresh()
+    return dagster
+
+
+def stale(dagster):
+    """The assets that the UI marks as unsynced."""
+    graph = dagster.defs.resolve_asset_graph()
+    resolver = CachingStaleStatusResolver(dagster.instance, graph, LoadingContextForTest(dagster.instance))
+    keys = graph.materializable_asset_keys
+    return {key.to_user_string() for key in keys if resolver.get_status(key) == StaleStatus.STALE}
+
+
+def test_an_idle_tick_launches_nothing_and_keeps_the_signs_of_life_fresh(current, machine, monkeypatch):
+    store, textfile = machine.lake().store, machine.home / "spend.prom"
+    machine.env["SPENDLAKE_PROMETHEUS_TEXTFILE"] = str(textfile)
+    machine.env["SPENDLAKE_PERSON"] = "person-2"
+    finished = build.last_refresh(store)
+    assert current.tick() is None
+    assert build.last_refresh(store) > finished
+    assert textfile.exists()
+    assert heartbeat.read_heartbeats(store, ["laptop-a"])["laptop-a"].person == "person-2"
+
+
+def test_new_lines_are_a_reason_to_run_even_if_the_command_line_read_them_first(current, machine):
+    machine.append(claude_path(), claude_answer(3))
+    assert current.tick() == "new_logs"
+    machine.refresh()
+    assert current.tick() == "changed_elsewhere"
+    current.refresh()
+    assert current.tick() is None
+
+
+def test_tables_that_are_behind_are_a_reason_to_run_and_the_tick_leaves_them(current, machine):
+    tables = machine.tables()
+    machine.configure('cost_mode = "display"')
+    assert current.tick() == "tables_behind"
+    machine.configure("")
+    assert current.tick() is None
+    machine.append(claude_path(), claude_answer(3))
+    build.collect(machine.lake())
+    assert current.tick() == "tables_behind"
+    assert machine.tables() == tables
+
+
+def test_a_new_day_is_a_reason_to_run(current, monkeypatch):
+    class Tomorrow(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(days=1)
+
+    monkeypatch.setattr(automation, "datetime", Tomorrow)
+    assert current.tick() == "first_of_the_day"
+
+
+def test_a_delivery_that_is_due_again_is_a_reason_to_run(current, machine, monkeypatch):
+    machine.env["SPENDLAKE_WEBHOOK_URL"] = f"http://127.0.0.1:{free_ports(1)[0]}/"
+    current.refresh()
+    monkeypatch.setattr(exports, "time", SimpleNamespace(time=lambda: time.time() + 3600))
+    assert current.tick() == "deliveries_due"
+
+
+def test_a_stray_file_is_a_reason_to_run_and_so_is_the_failure_that_follows(current, machine):
+    stray = machine.warehouse / "marts/copy.parquet"
+    stray.write_bytes(stray.with_name("daily.parquet").read_bytes())
+    assert current.tick() == "check_failed"
+    current.refresh(succeeds=False)
+    stray.unlink()
+    assert current.tick() == "last_run_failed"
+
+
+def test_nothing_is_launched_while_a_run_is_under_way(current, machine):
+    current.change_claude_adapter()
+    run = current.instance.add_run(dg.DagsterRun("refresh", status=dg.DagsterRunStatus.STARTED))
+    assert (current.tick(), current.sense()) == (None, None)
+    current.instance.report_run_canceled(run)
+    assert current.tick() == "tables_behind"
+
+
+def test_a_new_adapter_is_stale_for_its_agent_alone_until_the_sensor_has_rebuilt_it(current, machine):
+    assert (stale(current), current.sense()) == (set(), None)
+    current.change_claude_adapter()
+    assert stale(current) == {"claude_events"}
+
+    request = current.sense()
+    assert (request.job_name, request.run_config["ops"]["rebuild"]["config"]["agents"]) == ("backfill", ["claude"])
+    assert current.sense().run_key == request.run_key
+    current.execute(request.job_name, run_config=request.run_config)
+    assert machine.table("daily").filter(agent="claude")["cost_usd"].sum() == pytest.approx(0.0045 + 0.0345)
+
+    current.execute(current.sense().job_name)
+    assert (stale(current), current.sense(), current.tick()) == (set(), None, None)
+
+
+def test_after_the_command_line_rebuilt_an_agent_the_sensor_only_refreshes(current, machine):
+    current.change_claude_adapter()
+    machine.refresh()
+    assert machine.table("daily")["cache_read_tokens"].sum() == 0
+    assert current.sense().job_name == "refresh"

@@ -1,0 +1,117 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from assets.graph import build_definitions
+from tests.assets.support import use_claude, use_codex
+from warehouse.errors import SpendlakeError
+from warehouse.schema import MARTS, PRICED_EVENTS
+
+ROOT = Path(__file__).parents[2]
+
+
+def specs_of(machine):
+    defs = build_definitions(machine.lake)
+    dg.Definitions.validate_loadable(defs)
+    return {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
+
+
+def test_the_graph_runs_from_logs_to_exports(machine):
+    use_claude(machine)
+    specs = specs_of(machine)
+    marts = {"daily", "monthly", "sessions"}
+    assert {name: {dep.asset_key.to_user_string() for dep in spec.deps} for name, spec in specs.items()} == {
+        "claude_raw": set(),
+        "claude_events": {"claude_raw"},
+        "other_agents": set(),
+        "price_table": set(),
+        "priced_events": {"claude_events", "other_agents", "price_table"},
+        **{mart: {"priced_events"} for mart in marts},
+        **dict.fromkeys(("prometheus_textfile", "webhook", "dashboard"), marts),
+    }
+    assert all(spec.description and spec.kinds for spec in specs.values())
+    assert {spec.group_name for spec in specs.values()} == {"raw", "events", "prices", "priced", "marts", "exports"}
+    assert not machine.warehouse.exists()
+
+
+def test_an_agent_is_in_the_graph_if_found_configured_or_stored(machine):
+    assert not {"claude_events", "codex_events"} & specs_of(machine).keys()
+    use_claude(machine)
+    machine.refresh()
+    for log in machine.home.rglob("*.jsonl"):
+        log.unlink()
+    machine.configure('[agents.codex]\ndirs = ["~/elsewhere"]')
+    assert {"claude_events", "codex_events"} <= specs_of(machine).keys()
+
+
+def test_every_derived_column_names_sources_that_exist(machine):
+    use_claude(machine)
+    use_codex(machine)
+    specs = specs_of(machine)
+    for table in (PRICED_EVENTS, *MARTS):
+        lineage = specs[table.name].metadata["dagster/column_lineage"].deps_by_column
+        assert set(lineage) == set(table.names)
+        for column, sources in lineage.items():
+            assert sources, column
+            for source in sources:
+                schema = specs[source.asset_key.to_user_string()].metadata["dagster/column_schema"]
+                assert source.column_name in {each.name for each in schema.columns}
+    input_cost = specs["priced_events"].metadata["dagster/column_lineage"].deps_by_column["input_cost_usd"]
+    assert {(source.asset_key.to_user_string(), source.column_name) for source in input_cost} == {
+        ("claude_events", "input_tokens"),
+        ("codex_events", "input_tokens"),
+        ("price_table", "input_per_million_usd"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("settings", "cron", "zone"),
+    [
+        ("", "0 * * * *", "UTC"),
+        ('timezone = "Asia/Tokyo"', "0 * * * *", "Asia/Tokyo"),
+        (
+            '[schedule]\ncron = " */15  9-17 * * MON-FRI"\ntimezone = "europe/berlin"',
+            "*/15 9-17 * * MON-FRI",
+            "Europe/Berlin",
+        ),
+        ('[schedule]\ncron = "@daily"', "@daily", "UTC"),
+    ],
+)
+def test_the_schedule_follows_the_settings_and_is_on(machine, settings, cron, zone):
+    machine.configure(settings)
+    schedule = build_definitions(machine.lake).resolve_schedule_def("refresh_schedule")
+    assert (schedule.cron_schedule, schedule.execution_timezone) == (cron, zone)
+    assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
+
+
+@pytest.mark.parametrize("cron", ["hourly", "", "61 * * * *", "0 * * *", "0 0 * * * *", "0 0 31 2 *"])
+def test_a_wrong_cron_is_named(machine, cron):
+    machine.configure(f'[schedule]\ncron = "{cron}"')
+    with pytest.raises(SpendlakeError, match=r"schedule\.cron"):
+        build_definitions(machine.lake)
+
+
+def test_telemetry_is_off_under_the_ui_and_in_a_checkout(dagster, tmp_path):
+    assert not dagster.instance.telemetry_enabled
+    (tmp_path / "dagster.yaml").write_bytes((ROOT / "dagster.yaml").read_bytes())
+    with dg.DagsterInstance.from_config(str(tmp_path)) as instance:
+        assert not instance.telemetry_enabled
+
+
+def test_dagster_itself_loads_workspace_yaml(machine, tmp_path):
+    use_claude(machine)
+    (tmp_path / "dagster.yaml").write_bytes((ROOT / "dagster.yaml").read_bytes())
+    done = subprocess.run(
+        [sys.executable, "-m", "dagster", "job", "list", "-w", "workspace.yaml"],
+        env=machine.env | {"DAGSTER_HOME": os.fspath(tmp_path)},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=300,
+    )
+    assert all(name in done.stdout for name in ("Job: refresh", "Job: backfill", "claude_events"))
