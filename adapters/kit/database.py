@@ -1,13 +1,16 @@
 """Read-only access to an agent's SQLite database, write-ahead log included, while the agent holds it."""
 
+import errno
 import os
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
 
 from adapters.kit.records import UnusableError
 
@@ -15,7 +18,12 @@ if TYPE_CHECKING:
     from adapters.kit.log_file import LogFile
 
 T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 _WAIT_SECONDS = 1
+_COPY_ATTEMPTS = 3
+_MAX_COURTESY_COPY_BYTES = 2**29
+_PARTS = ("", "-wal", "-journal")
+_WAL_FLAG = slice(18, 19)
 _NEEDS_COPY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR)
 
 
@@ -36,27 +44,51 @@ class Database:
             if (row := self._file.convert(dict(zip(names, values, strict=True)), shape)) is not None:
                 yield row
 
+    def table(self, name: str, shape: type[S], /, **renamed: str) -> Iterator[S]:
+        """Each row as `shape`, whose fields name the columns. Older schemas may lack those that have a default."""
+        present = self.columns(name)
+        selected = (
+            f"[{column}] as [{field.name}]"
+            for field in msgspec.structs.fields(shape)
+            if (column := renamed.get(field.name, field.name)) in present or field.required
+        )
+        return self.rows(f"select {', '.join(selected)} from [{name}]", shape)
+
 
 @contextmanager
 def open_database(path: Path, file: "LogFile") -> Iterator[Database]:
+    if not path.is_file():
+        raise FileNotFoundError(path)
     try:
         with ExitStack() as stack:
-            try:
-                connection = _connect(path, stack)
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF not in _NEEDS_COPY:
-                    raise
-                # SQLite cannot read a WAL without its sidecar files, nor a database that is locked exclusively.
-                connection = _connect(_copy(path, stack), stack)
-            yield Database(connection, file)
+            # SQLite keeps its sidecar files beside a link's target.
+            yield Database(_open(path.resolve(), stack), file)
     except sqlite3.Error as error:
         # SQLite's other messages can quote a value.
         is_schema = str(error).startswith(("no such table", "no such column"))
         raise UnusableError(f"changed schema ({error})" if is_schema else "damaged database") from None
 
 
-def _connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
-    connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=_WAIT_SECONDS)
+def _open(path: Path, stack: ExitStack) -> sqlite3.Connection:
+    with path.open("rb") as stream:
+        has_wal = stream.read(_WAL_FLAG.stop)[_WAL_FLAG] == b"\x02"
+    # Without a WAL a reader locks the agent out of its own database, which a copy does not.
+    if has_wal or path.stat().st_size > _MAX_COURTESY_COPY_BYTES:
+        try:
+            return _connect(path, "ro", stack)
+        except sqlite3.OperationalError as error:
+            # SQLite cannot read a WAL without its sidecar files, nor a database that is locked exclusively.
+            if error.sqlite_errorcode & 0xFF not in _NEEDS_COPY:
+                raise
+    # The copy is writable, so that SQLite can roll back an unfinished transaction in it.
+    return _connect(_copy(path, stack), "rw", stack)
+
+
+def _connect(path: Path, mode: str, stack: ExitStack) -> sqlite3.Connection:
+    location = path.as_uri().removeprefix("file:")
+    if not location.startswith("///"):  # SQLite takes a Windows share as part of the path, not as a host.
+        location = f"//{location}"
+    connection = sqlite3.connect(f"file:{location}?mode={mode}", uri=True, timeout=_WAIT_SECONDS)
     stack.enter_context(closing(connection))
     connection.text_factory = lambda data: data.decode("utf-8", "replace")
     connection.execute("begin")  # All queries see one state of the database.
@@ -65,8 +97,24 @@ def _connect(path: Path, stack: ExitStack) -> sqlite3.Connection:
 
 
 def _copy(path: Path, stack: ExitStack) -> Path:
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "copy.db"
-    shutil.copyfile(path, copy)
-    if os.path.isfile(f"{path}-wal"):
-        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-    return copy
+    """A copy in a private folder, made while nothing was written to the database."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
+    for _ in range(_COPY_ATTEMPTS):
+        before = _stamps(path)
+        for part in _PARTS:
+            (folder / f"copy.db{part}").unlink(missing_ok=True)
+        for part in before:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{path}{part}", folder / f"copy.db{part}")
+        if _stamps(path) == before:
+            return folder / "copy.db"
+    raise OSError(errno.EBUSY, "the agent is writing to it, so it is left for the next run")
+
+
+def _stamps(path: Path) -> dict[str, tuple[int, int]]:
+    stamps = {}
+    for part in _PARTS:
+        with suppress(FileNotFoundError):
+            status = os.stat(f"{path}{part}")
+            stamps[part] = status.st_size, status.st_mtime_ns
+    return stamps
