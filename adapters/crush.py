@@ -1,0 +1,92 @@
+"""Crush: a database in each project. A session's cost adds up, but its token columns hold only the last request."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from adapters.formats.columns import Dollars
+from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
+
+# A subagent's cost is also added to its parent's.
+_QUERY = """
+    select sessions.id, cost, sessions.updated_at, model, {provider} as provider
+    from sessions left join messages on messages.rowid = (
+        select rowid from messages where session_id = sessions.id and role = 'assistant' and model != ''
+        order by created_at desc, rowid desc limit 1
+    )
+    where coalesce(parent_session_id, '') = '' and cost != 0
+"""
+
+
+class _Project(Shape):
+    path: str = ""
+    data_dir: str = ""
+
+
+class _Registry(Shape):
+    projects: tuple[_Project, ...] = ()
+
+
+class Session(Record):
+    id: str
+    cost: Dollars
+    updated_at: float
+    """Seconds, although the schema's comments say milliseconds."""
+    model: str | None = None
+    provider: str | None = None
+    cwd: str | None = None
+
+
+def read(file: LogFile) -> Iterator[Session]:
+    folder = file.path.parent
+    with file.database() as database:
+        query = _QUERY.format(provider="provider" if "provider" in database.columns("messages") else "null")
+        for session in database.rows(query, Session):
+            session.cwd = str(folder.parent) if folder.name == ".crush" else None
+            yield session
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    return differences(
+        Usage(
+            key=(session.id, session.cost),
+            timestamp=from_seconds(session.updated_at),
+            session_id=session.id,
+            model=session.model,
+            provider=session.provider,
+            project_path=session.cwd,
+            cost_usd_provided=session.cost,
+        )
+        for session in group.of(Session)
+    )
+
+
+def roots(host: Host) -> list[Path]:
+    """Crush's own folder, and the data folder of each project that it lists."""
+    data = host.local_app_data if host.platform == "win32" and not host.path("XDG_DATA_HOME") else host.xdg_data
+    folders = []
+    for home in host.paths("CRUSH_GLOBAL_DATA") or [data / "crush"]:
+        listing = home / "projects.json"
+        registry = LogFile(listing, home).sidecar(listing, _Registry)
+        projects = registry.projects if registry else ()
+        folders += [home, *(Path(project.path, project.data_dir or ".crush") for project in projects)]
+    return folders
+
+
+ADAPTER = Adapter(
+    name="crush",
+    title="Crush",
+    evidence="billed",
+    measures="Crush's own running cost for each session",
+    misses="Tokens, single requests, and all use of flat-rate plans",
+    roots=roots,
+    sources=(
+        Snapshots(
+            # A root is a data folder, a project, or a folder of projects.
+            patterns=("crush.db", ".crush/crush.db", "*/.crush/crush.db"),
+            read=read,
+            group=lambda session: session.id,
+        ),
+    ),
+    records=Session,
+    normalize=normalize,
+)

@@ -1,0 +1,151 @@
+"""pi's transcripts, which OpenClaw also writes: a header, then an entry for each message or other use of a model."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from adapters.kit import Context, Group, Numbers, Record, Shape, UnusableError, Usage, from_milliseconds
+from adapters.kit.records import project_name
+
+_SUMMARIES = ("compaction", "branch_summary")
+_SUBSCRIPTIONS = ("openai-codex", "github-copilot")
+
+
+class _Block(Shape):
+    type: str | None = None
+    name: str | None = None
+
+
+class _Message(Shape, rename="camel"):
+    role: str | None = None
+    content: list[_Block] | str | None = None
+    timestamp: float | datetime | None = None
+    provider: str | None = None
+    model: str | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    usage: Numbers | None = None
+
+
+class Entry(Shape, rename="camel"):
+    type: str | None = None
+    id: str | None = None
+    timestamp: float | datetime | None = None
+    cwd: str | None = None
+    parent_session: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    model_id: str | None = None
+    usage: Numbers | None = None
+    message: _Message | str | None = None
+
+
+class Header(Context):
+    id: str | None = None
+    time: datetime | None = None
+    cwd: str | None = None
+    forked_from: str | None = None
+    session: str | None = None
+    """Set on every record of a store that holds several sessions."""
+
+
+class ModelChange(Context):
+    time: datetime | None = None
+    model: str | None = None
+    provider: str | None = None
+    session: str | None = None
+
+
+class Call(Record):
+    time: datetime
+    usage: Numbers
+    kind: str
+    """The entry's type, or a message's role."""
+    model: str | None = None
+    provider: str | None = None
+    response_id: str | None = None
+    tools: tuple[str, ...] = ()
+    session: str | None = None
+
+
+Transcribed = Header | ModelChange | Call
+
+
+def keep(entry: Entry) -> Transcribed | None:
+    time = _time(entry.timestamp)
+    match entry.type, entry.message:
+        case "message", _Message() as message if message.usage is not None:
+            blocks = message.content if isinstance(message.content, list) else ()
+            call = _call(time or _time(message.timestamp), message.usage, message.role or "assistant")
+            call.model, call.provider = message.response_model or message.model, message.provider
+            call.response_id = message.response_id
+            call.tools = tuple(block.name for block in blocks if block.type == "toolCall" and block.name)
+            return call
+        case "usage" | "compaction" | "branch_summary" as kind, _ if entry.usage is not None:
+            call = _call(time, entry.usage, kind)
+            call.model, call.provider = entry.model, entry.provider
+            return call
+        case "model_change", _:
+            return ModelChange(time, entry.model_id, entry.provider)
+        case "session", _:
+            # The parent is given as a path that ends in TIME_ID.jsonl.
+            parent = (project_name(entry.parent_session or "") or "").removesuffix(".jsonl").rpartition("_")[2]
+            return Header(entry.id, time, entry.cwd, parent or None)
+    return None
+
+
+def _call(time: datetime | None, usage: Numbers, kind: str) -> Call:
+    if not time or usage.amount("input") is None or usage.amount("output") is None:
+        raise UnusableError("unexpected shape")
+    return Call(time, usage, kind)
+
+
+def _time(logged: float | datetime | None) -> datetime | None:
+    if isinstance(logged, datetime):
+        return logged.replace(tzinfo=logged.tzinfo or UTC)
+    return None if logged is None else from_milliseconds(logged)
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    for log in group.logs:
+        header = Header()
+        current: ModelChange | Call = ModelChange()
+        for record in log.records:
+            match record:
+                case Header():
+                    header = record
+                case ModelChange():
+                    current = record
+                case Call():
+                    current = record if record.kind == "assistant" else current
+                    # A summary names no model: the session's current one writes it.
+                    yield _usage(record, header, current if record.kind in _SUMMARIES else record)
+
+
+def _usage(call: Call, header: Header, served_by: ModelChange | Call) -> Usage:
+    usage = call.usage
+    fresh, output, read, written = map(usage.count, ("input", "output", "cacheRead", "cacheWrite"))
+    reasoning = min(usage.count("reasoning") or usage.count("reasoningTokens"), output)
+    written_for_an_hour = min(usage.count("cacheWrite1h"), written)
+    # 0 stands for no known price, and a router's placeholder price makes it negative.
+    cost = max(usage.part("cost").amount("total") or 0, 0)
+    return Usage(
+        # Local servers reuse response ids. An entry's own id is no help: an upgrade adds it to old lines.
+        key=(call.response_id, fresh, read) if call.response_id else (call.time.timestamp(), fresh, read, output),
+        timestamp=call.time,
+        session_id=header.id or call.session,
+        message_id=call.response_id,
+        model=served_by.model,
+        provider=served_by.provider,
+        project_path=header.cwd,
+        input_tokens=fresh,
+        output_tokens=output - reasoning,
+        reasoning_tokens=reasoning,
+        cache_create_5m_tokens=written - written_for_an_hour,
+        cache_create_1h_tokens=written_for_an_hour,
+        cache_read_tokens=read,
+        cost_usd_provided=cost or None,
+        billing_type="subscription" if served_by.provider in _SUBSCRIPTIONS else None,
+        tools=call.tools,
+        is_aggregate=call.kind == "toolResult",
+        is_copy=bool(header.forked_from and header.time and call.time < header.time),
+    )

@@ -1,0 +1,240 @@
+"""Mistral Vibe: running totals for each session, in a JSON file (1.x), a folder (2.x) or a store of snapshots (3.x)."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from adapters.formats.checked_counts import require_counts
+from adapters.kit import (
+    Adapter,
+    Group,
+    Host,
+    LogFile,
+    Numbers,
+    Record,
+    Shape,
+    Snapshots,
+    UnusableError,
+    Usage,
+    differences,
+    from_milliseconds,
+)
+
+_STATS = ("session_prompt_tokens", "session_completion_tokens", "session_cached_tokens")
+_TOKEN_USAGE = ("inputTokens", "outputTokens", "cachedInputTokens")
+
+
+class _Model(Shape):
+    name: str | None = None
+    alias: str | None = None
+
+
+class _Config(Shape):
+    model_name: str | None = None
+    active_model: str | None = None
+    models: list[_Model] | dict[str, _Model] | None = None
+
+    @property
+    def model(self) -> str | None:
+        models = self.models or []
+        by_alias = models if isinstance(models, dict) else {model.alias or "": model for model in models}
+        return self.model_name or by_alias.get(self.active_model or "", _Model()).name or self.active_model
+
+
+class _Environment(Shape):
+    working_directory: str | None = None
+
+
+class _Meta(Shape):
+    session_id: str | None = None
+    parent_session_id: str | None = None
+    start_time: datetime | None = None
+    end_time: datetime | None = None
+    git_branch: str | None = None
+    environment: _Environment | None = None
+    config: _Config | None = None
+    agent_config: _Config | None = None
+    stats: Numbers | None = None
+    metadata: "_Meta | None" = None
+    """1.x nests all of the above."""
+
+
+class _Current(Shape):
+    generation: str
+
+
+class _Session(Shape, rename="camel"):
+    id: str
+    updated_at: float
+    parent_session_id: str | None = None
+    token_usage: Numbers | None = None
+
+    def __post_init__(self) -> None:
+        if self.token_usage is not None:
+            require_counts(self.token_usage, *_TOKEN_USAGE[:2])
+
+
+class _Snapshot(Shape):
+    session: _Session
+
+
+class _Projection(Shape):
+    snapshot: _Snapshot
+
+
+class Totals(Record):
+    session: str
+    time: datetime
+    usage: Numbers
+    is_unified: bool = False
+    started: datetime | None = None
+    parent: str | None = None
+    is_subagent: bool = False
+    model: str | None = None
+    cwd: str | None = None
+    branch: str | None = None
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(map(self.usage.count, _TOKEN_USAGE if self.is_unified else _STATS))
+
+
+def read_unified(file: LogFile) -> Iterator[Totals]:
+    current = file.document(_Current).generation
+    meta = file.sidecar(file.path.with_name("meta.json"), _Meta) or _Meta()
+    # The generation before the current one is kept for a while, and dates a part of the total.
+    for path in sorted(file.path.parent.glob("generations/*/projection-state.json")):
+        if path.parent.name > current or (text := file.sidecar_text(path)) is None:
+            continue
+        if (state := file.decode(text, _Projection)) and (usage := (session := state.snapshot.session).token_usage):
+            totals = _totals(session.id, from_milliseconds(session.updated_at), usage, meta)
+            totals.is_unified, totals.parent = True, session.parent_session_id
+            yield totals
+
+
+def read_meta(file: LogFile) -> Iterator[Totals]:
+    meta = file.document(_Meta)
+    meta = meta.metadata or meta
+    time = meta.end_time or meta.start_time
+    if not (meta.session_id and time and meta.stats and all(name in meta.stats for name in _STATS[:2])):
+        raise UnusableError("unexpected shape")
+    totals = _totals(meta.session_id, _zoned(time), meta.stats, meta)
+    totals.started = _zoned(meta.start_time or time)
+    totals.is_subagent = file.path.parent.parent.name == "agents"
+    yield totals
+
+
+def _totals(session: str, time: datetime, usage: Numbers, meta: _Meta) -> Totals:
+    return Totals(
+        session,
+        time,
+        usage,
+        parent=meta.parent_session_id,
+        model=(meta.config or meta.agent_config or _Config()).model,
+        cwd=meta.environment.working_directory if meta.environment else None,
+        branch=meta.git_branch,
+    )
+
+
+def _zoned(time: datetime) -> datetime:
+    """1.x logs local time."""
+    return time if time.tzinfo else time.astimezone()
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    readings = sorted(group.of(Totals), key=lambda totals: (totals.time, totals.counts))
+    yield from differences(_usage(totals) for totals in readings if totals.is_unified)
+    sessions = defaultdict(list)
+    for totals in readings:
+        if not totals.is_unified:
+            sessions[totals.session].append(totals)
+    for own in sessions.values():
+        inherited = _inherited(own[0], sessions.get(own[0].parent or "", []))
+        for run in _runs(own):
+            yield from islice(differences(map(_usage, inherited + run), lambda _: None), len(inherited), None)
+            inherited = []
+
+
+def _runs(readings: Sequence[Totals]) -> list[list[Totals]]:
+    """Before 3.x, a resumed session counts from zero again."""
+    runs: list[list[Totals]] = []
+    for totals in readings:
+        if not runs or not _continues(totals, runs[-1][-1]):
+            runs.append([])
+        runs[-1].append(totals)
+    return runs
+
+
+def _inherited(first: Totals, parents: Sequence[Totals]) -> list[Totals]:
+    """Before 3.x, a compaction or a rewind starts a child session that counts on from its parent's total."""
+    last = [totals for totals in parents if first.started and totals.time <= first.started][-1:]
+    return [totals for totals in last if any(totals.counts) and not first.is_subagent and _continues(first, totals)]
+
+
+def _continues(later: Totals, earlier: Totals) -> bool:
+    return all(count >= before for count, before in zip(later.counts, earlier.counts, strict=True))
+
+
+def _usage(totals: Totals) -> Usage:
+    prompt, output, cached = totals.counts
+    return Usage(
+        key=(totals.session, int(totals.is_unified), prompt, output),
+        timestamp=totals.time,
+        session_id=totals.session,
+        parent_session_id=totals.parent,
+        subagent="subagent" if totals.is_subagent else None,
+        model=totals.model,
+        project_path=totals.cwd,
+        git_branch=totals.branch,
+        input_tokens=max(prompt - cached, 0),
+        cache_read_tokens=cached,
+        output_tokens=output,
+        cost_usd_provided=totals.usage.amount("session_cost") or None,
+    )
+
+
+def roots(host: Host) -> list[Path]:
+    homes = host.paths("VIBE_HOME") or [host.home / ".vibe"]
+    return [*homes, *(host.expand(folder) for home in homes if (folder := _save_dir(home / "config.toml")))]
+
+
+def _save_dir(config: Path) -> str | None:
+    text = LogFile(config, config.parent).sidecar_text(config)
+    if not text or "save_dir" not in text:
+        return None
+    import tomllib
+
+    try:
+        return str(tomllib.loads(text)["session_logging"]["save_dir"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _below_either_root(*patterns: str) -> tuple[str, ...]:
+    """A root is Vibe's home or its folder of sessions."""
+    return (*(f"logs/session/{pattern}" for pattern in patterns), *patterns)
+
+
+ADAPTER = Adapter(
+    name="mistral-vibe",
+    title="Mistral Vibe",
+    evidence="billed",
+    measures="Running totals of tokens for each session; before version 3 also Vibe's own cost",
+    misses="Single requests, reasoning apart from output, and in older versions cache reads apart from input",
+    roots=roots,
+    sources=(
+        Snapshots(
+            patterns=_below_either_root("session_*/meta.json", "session_*/agents/*/meta.json", "session_*.json"),
+            read=read_meta,
+            group=lambda totals: totals.session,
+        ),
+        Snapshots(
+            patterns=_below_either_root("unified/*/CURRENT"), read=read_unified, group=lambda totals: totals.session
+        ),
+    ),
+    records=Totals,
+    normalize=normalize,
+    links=lambda readings: (totals.parent for totals in readings if totals.parent and not totals.is_unified),
+)

@@ -1,0 +1,103 @@
+"""OpenClaw: pi's transcripts, in files or in rows of SQLite, and in compressed archives of either."""
+
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from pathlib import Path
+
+from adapters.formats import pi_transcript
+from adapters.formats.pi_transcript import Transcribed
+from adapters.kit import Adapter, Group, Host, JsonLines, LogFile, Shape, Snapshots, UnusableError, Usage
+from adapters.kit.records import log_decoder
+
+# These providers run Claude Code and Codex, whose own logs hold the same requests.
+_OTHER_AGENTS = ("claude-cli", "codex-cli")
+_ARCHIVES = ("session_transcript_archives", "session_transcript_cold_archives")
+
+
+class _Event(Shape):
+    session_id: str | None = None
+    event_json: str | None = None
+    event_zstd: bytes | None = None
+
+
+class _Archive(Shape):
+    session_id: str
+    archive_blob: bytes | None
+    encoding: str = "zstd"
+
+
+class _Line(pi_transcript.Entry):
+    row: _Event | None = None
+    """A cold archive wraps each entry in its row."""
+
+
+def keep(line: _Line) -> Transcribed | None:
+    if line.row and line.row.event_json:
+        line = log_decoder(_Line)(line.row.event_json)
+    return pi_transcript.keep(line)
+
+
+def read_database(file: LogFile) -> Iterator[Transcribed]:
+    with file.database() as database:
+        frame = "event_zstd" if "event_zstd" in database.columns("transcript_events") else "null"
+        query = f"select session_id, event_json, {frame} as event_zstd from transcript_events order by session_id, seq"
+        for event in database.rows(query, _Event):
+            if entry := file.decompress(event.event_zstd) if event.event_zstd else event.event_json:
+                yield from _records(file, event.session_id, [entry])
+        for table in filter(database.columns, _ARCHIVES):
+            for archive in database.table(table, _Archive):
+                blob = archive.archive_blob
+                if lines := file.decompress(blob) if blob and archive.encoding == "zstd" else blob:
+                    yield from _records(file, archive.session_id, filter(bytes.strip, BytesIO(lines)))
+
+
+def _records(file: LogFile, session: str | None, lines: Iterable[bytes | str]) -> Iterator[Transcribed]:
+    for line in file.each(lines, _Line):
+        try:
+            if record := keep(line):
+                record.session = session
+                yield record
+        except UnusableError as error:
+            file.skip(str(error))
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    return (usage for usage in pi_transcript.normalize(group) if usage.provider not in _OTHER_AGENTS)
+
+
+def roots(host: Host) -> list[Path]:
+    home = host.path("OPENCLAW_HOME") or host.home
+    names = [".openclaw", ".clawdbot", ".moltbot"]
+    if (profile := host.env.get("OPENCLAW_PROFILE", "").strip()) and profile.lower() != "default":
+        names.insert(0, f".openclaw-{profile}")
+    return host.paths("OPENCLAW_STATE_DIR") or [home / name for name in names]
+
+
+# The second of each pair of patterns is for a root that is the agents folder itself.
+ADAPTER = Adapter(
+    name="openclaw",
+    title="OpenClaw",
+    evidence="billed",
+    measures="Tokens and OpenClaw's own cost for each request, with reasoning, cache and tools",
+    misses="The lifetime of cache writes in older versions, and requests that leave no transcript",
+    roots=roots,
+    sources=(
+        JsonLines(
+            patterns=(
+                *("agents/*/sessions/*.jsonl", "*/sessions/*.jsonl"),
+                *("agents/*/sessions/*.jsonl.reset.*", "*/sessions/*.jsonl.reset.*"),
+                *("agents/*/sessions/*.jsonl.deleted.*", "*/sessions/*.jsonl.deleted.*"),
+                *("agents/*/*/cold/*.jsonl.zst", "*/sessions/cold/*.jsonl.zst"),
+            ),
+            line=_Line,
+            keep=keep,
+        ),
+        Snapshots(
+            patterns=("agents/*/agent/openclaw-agent.sqlite", "*/agent/openclaw-agent.sqlite"),
+            read=read_database,
+            group=lambda record: record.session or "",
+        ),
+    ),
+    records=Transcribed,
+    normalize=normalize,
+)
