@@ -14,6 +14,7 @@ import polars as pl
 
 from pipeline import __version__
 from pipeline.events import catalog
+from pipeline.events.buckets import Buckets
 from pipeline.events.candidates import KEY, Candidates
 from pipeline.events.compaction import batches_to_merge
 from pipeline.events.days import deduplicated_days
@@ -43,6 +44,7 @@ class Builder:
         self.manifest = load_manifest(store, agent)
         self.raw_sizes = store.sizes(layout.RAW)
         self.batches = layout.raw_batches_by_agent(self.raw_sizes).get(agent, [])
+        self.buckets = Buckets(lake, store, agent)
         self.rewritten: list[str] = []
         self.lost: list[str] = []
 
@@ -50,26 +52,41 @@ class Builder:
         if missing := sorted(set(self.manifest.batches) - set(self.batches)):
             log.warning("%s of %s's batches are gone from raw/, such as %s.", len(missing), self.agent, missing[0])
             self._lose(missing)
-        is_sound = not missing and (self.manifest.recipe, self.manifest.key_probe) == (self.recipe, _key_probe())
+        is_sound = self._is_sound()
         is_current = is_sound and self.manifest.is_current(self.recipe, self.batches)
         if is_sound and not rebuild:
             with suppress(DamagedFileError):
                 return None if is_current else self._update()
         return self._rebuild(*((since, until) if is_current else (date.min, date.max)))
 
-    def _update(self) -> None:
+    def plan_buckets(self, *, rebuild: bool) -> list[str]:
+        """Divides the families that `build` would normalize."""
+        if self._is_sound() and not rebuild:
+            with suppress(DamagedFileError):
+                return self.buckets.plan(self._catch_up()[1])
+        return self.buckets.plan(catalog.families(self._survey(self.batches)))
+
+    def _is_sound(self) -> bool:
+        is_whole = set(self.manifest.batches) <= set(self.batches)
+        return is_whole and (self.manifest.recipe, self.manifest.key_probe) == (self.recipe, _key_probe())
+
+    def _catch_up(self) -> tuple[pl.DataFrame, list[catalog.FamilyEntry]]:
+        """The catalog with the new batches in it, and the families that they touch."""
         known = {*self.manifest.batches, *self.manifest.too_new}
         new = self._survey([key for key in self.batches if key not in known])
         entries = pl.concat([self._read_index("catalog"), new])
+        return entries, catalog.families(entries, new["group"])
+
+    def _update(self) -> None:
+        entries, touched = self._catch_up()
         claims = self._read_index("claims")
-        touched = catalog.families(entries, new["group"])
         # Families only ever merge, so an earlier family's id is among the groups of the one that holds it now.
         groups = [group for family in touched for group in family.groups]
         for group in groups:
             self.manifest.skipped.pop(group, None)
         is_touched = pl.col("family").is_in(groups)
         with Candidates() as candidates:
-            for frame in normalize(self.lake, self.agent, touched, self.manifest.skipped):
+            for frame in self.buckets.normalize(touched, self.manifest.skipped):
                 candidates.add(frame)
             fresh = candidates.scan().select(_CLAIM).collect()
             keys = pl.concat([claims.filter(is_touched)["key"], fresh["key"]]).unique().implode()
@@ -83,10 +100,10 @@ class Builder:
 
     def _rebuild(self, since: date, until: date) -> None:
         before, self.manifest = self.manifest, EventsManifest(adapter_version=self.manifest.adapter_version)
-        entries = self._survey([key for key in self.batches if key not in self.lost])
+        entries = self._survey(self.batches)
         existing = [key for key in self.store.sizes(EVENTS.name) if key == self._day_file(_day_of(key))]
         with Candidates() as candidates:
-            for frame in normalize(self.lake, self.agent, catalog.families(entries), self.manifest.skipped):
+            for frame in self.buckets.normalize(catalog.families(entries), self.manifest.skipped):
                 candidates.add(frame)
             claims = candidates.scan().select(_CLAIM).collect()
             days = {*claims["day"].unique(), *map(_day_of, existing)}
@@ -98,7 +115,7 @@ class Builder:
         self._commit(entries, claims)
 
     def _survey(self, keys: list[str]) -> pl.DataFrame:
-        survey = catalog.survey(self.store, self.adapter, keys)
+        survey = catalog.survey(self.store, self.adapter, [key for key in keys if key not in self.lost])
         self._lose(survey.damaged)
         self.manifest.too_new |= survey.too_new
         return survey.entries
@@ -146,6 +163,7 @@ class Builder:
         manifest.save(self.store, EVENTS.name, self.agent)
         for key in superseded:
             self.store.delete(key)
+        self.buckets.discard()
 
     def _are_stored(self, claims: pl.DataFrame, manifest: EventsManifest) -> bool:
         with suppress(DamagedFileError):

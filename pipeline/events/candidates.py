@@ -13,8 +13,11 @@ _ROWS_IN_MEMORY = 100_000
 _ROWS_PER_ROW_GROUP = 4096
 _SENT: dict[str, pl.DataType] = {
     **{name: kind for name, kind in EVENTS.polars_schema().items() if name not in ("agent", "day", "is_imported")},
-    **{"timestamp": pl.Int64(), "tools": pl.String()},
-    **{"family": pl.Int64(), "revision": pl.Int64(), "is_copy": pl.Boolean()},
+    "timestamp": pl.Int64(),
+    "tools": pl.String(),
+    "family": pl.Int64(),
+    "revision": pl.Int64(),
+    "is_copy": pl.Boolean(),
 }
 
 KEY = pl.col("event_id").hash().alias("key")
@@ -45,7 +48,6 @@ def to_frame(normalized: Normalized, agent: str) -> pl.DataFrame:
     ]
     timestamp = pl.col("timestamp").cast(pl.Datetime("us", "UTC"))
     return pl.DataFrame(columns).with_columns(
-        KEY,
         serial=pl.int_range(pl.len(), dtype=pl.UInt32),
         agent=pl.lit(agent),
         timestamp=timestamp,
@@ -54,6 +56,7 @@ def to_frame(normalized: Normalized, agent: str) -> pl.DataFrame:
         is_imported=pl.col("adapter_version").is_null(),
         # With hidden paths, the name is all that is left of the folder.
         project_path=pl.when(pl.col("project_path").ne_missing(pl.col("project"))).then("project_path"),
+        key=KEY,
     )
 
 

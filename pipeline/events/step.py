@@ -67,6 +67,17 @@ def build_events(
     )
 
 
+def plan_buckets(lake: Lake, agent: str, *, rebuild: bool = False) -> list[str]:
+    """Names the buckets that workers can fill to spare the next `build_events` most of its normalizing."""
+    batches = batches_by_agent(lake.store).get(agent)
+    if not batches or (not rebuild and load_manifest(lake.store, agent).is_current(recipe(lake, agent), batches)):
+        return []
+    from pipeline.events.builder import Builder
+
+    with lake.store.lock(f"agent-{agent}") as store:
+        return Builder(lake, store, agent).plan_buckets(rebuild=rebuild)
+
+
 def _ask_for_upgrade(agent: str, manifest: EventsManifest) -> None:
     writers = {(layout.partition_value(key, "machine") or "", version) for key, version in manifest.too_new.items()}
     for machine, version in sorted(writers):
