@@ -37,8 +37,7 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
             raise SpendlakeError(f"A budget's name takes 1 to {_LONGEST_NAME} printable characters.")
         if not _LEAST_USD <= self.budget_usd <= _MOST_USD:
             raise SpendlakeError("A budget must be from $0.000001 to a trillion dollars.")
-        if parse_budget_period(self.period) != self.period:
-            raise SpendlakeError(f"Write the period {self.period!r} as {parse_budget_period(self.period)}.")
+        msgspec.structs.force_setattr(self, "period", parse_budget_period(self.period))
         for dimension, value in self.scope.items():
             if not value.strip():
                 raise SpendlakeError(f"The {dimension} is empty. Name one, or leave it out to count all.")

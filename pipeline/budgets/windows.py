@@ -1,7 +1,7 @@
-"""The periods that a budget can cover. `day`, `week` and `month` follow the calendar; `7d` and `5h` roll."""
+"""The periods that a budget can cover. `day`, `week` and `month` follow the calendar; `7d` and `5h` end now."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -10,6 +10,7 @@ from warehouse.errors import SpendlakeError
 
 CALENDAR = {"day": Period.of_day, "week": Period.of_week, "month": Period.of_month}
 ALL = "all"
+_UNITS = {"h": timedelta(hours=1), "d": DAY, "w": 7 * DAY}
 _SYNONYMS = {
     "day": ("daily", "today"),
     "week": ("weekly", "this-week"),
@@ -41,14 +42,11 @@ def parse_budget_period(text: str) -> str:
 
 
 def window(period: str, now: datetime, zone: ZoneInfo) -> Window:
-    today = now.astimezone(zone).date()
     if period == ALL:
         return Window(Period(), None, None)
-    if period.removesuffix("h").isdigit():
-        start = now - timedelta(hours=int(period[:-1]))
-        return Window(Period(start.astimezone(zone).date()), start, None)
     if period not in CALENDAR:
-        days = Period.last_days(int(period[:-1]) * (7 if period.endswith("w") else 1), today)
-        return Window(days, day_start(days.since or today, zone), None)
+        start = now.astimezone(UTC) - int(period[:-1]) * _UNITS[period[-1]]
+        return Window(Period(start.astimezone(zone).date()), start, None)
+    today = now.astimezone(zone).date()
     days = CALENDAR[period](today)
     return Window(days, day_start(days.since or today, zone), day_start((days.until or today) + DAY, zone))

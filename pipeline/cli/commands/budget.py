@@ -137,18 +137,22 @@ def _show(document: object, statuses: list[BudgetStatus], output_format: str) ->
     elif output_format == "csv":
         output.print_csv(_CSV_COLUMNS, ([getattr(status, name) for name in _CSV_COLUMNS] for status in statuses))
     elif statuses:
-        header = ("Budget", "Covers", "Level", "Spent", "Limit", "Used", "Runs out")
+        header = ("Budget", "Level", "Spent", "Limit", "Used", "Runs out")
         rows = [
-            (s.name, _covers(s), s.level, usd(s.spent_usd), usd(s.budget_usd), s.used, s.runs_out_on or "-")
-            for s in statuses
+            (_label(s), s.level, usd(s.spent_usd), usd(s.budget_usd), s.used, s.runs_out_on or "-") for s in statuses
         ]
         show = output.print_table if output_format == "table" else output.print_markdown
-        show(header, rows, figures=header[2:])
+        show(header, rows, figures=header[1:])
     for status in statuses:
         if status.unpriced_events:
             log.warning("%s", status.unpriced_sentence())
 
 
-def _covers(status: BudgetStatus) -> str:
+def _label(status: BudgetStatus) -> str:
+    """A default name already tells what the budget covers."""
+    from pipeline.budgets.definitions import default_name
+
+    if status.name == default_name(status.period, status.cost, status.scope):
+        return status.name
     scope = [f"{dimension} {value}" for dimension, value in status.scope.items()]
-    return ", ".join([status.period, *scope, *(["marginal"] if status.cost == "marginal" else [])])
+    return f"{status.name} ({', '.join([status.period, *scope, *(['marginal'] if status.cost == 'marginal' else [])])})"
