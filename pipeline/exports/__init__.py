@@ -11,15 +11,21 @@ __all__ = [
     "DeliveryReport",
     "TextfileReport",
     "has_due_deliveries",
-    "is_configured",
     "notify",
+    "publish",
     "require_intact_tables",
     "write_textfile",
 ]
 
 
-def is_configured(lake: Lake) -> bool:
-    return bool(lake.settings.prometheus.textfile or lake.settings.webhook.by_name)
+def publish(lake: Lake) -> None:
+    """The textfile and the webhooks, where they are set. A textfile that cannot be written holds back no alert."""
+    if lake.settings.prometheus.textfile or lake.settings.webhook.by_name:
+        require_intact_tables(lake)
+        try:
+            write_textfile(lake)
+        finally:
+            notify(lake)
 
 
 def require_intact_tables(lake: Lake) -> None:
@@ -56,7 +62,6 @@ def has_due_deliveries(lake: Lake) -> bool:
     stored, now = lake.store.load(outbox.KEY, outbox.Outbox) or outbox.Outbox(), time.time()
     if any(stored.queue(name, endpoint).due(now) for name, endpoint in endpoints.items()):
         return True
-    needs_review = stored.budgets_reviewed != budgets.fingerprint(lake.store) or now >= (
-        stored.review_at or float("inf")
-    )
+    is_peer_overdue = stored.review_at is not None and now >= stored.review_at
+    needs_review = is_peer_overdue or stored.budgets_reviewed != budgets.fingerprint(lake.store)
     return needs_review and any(endpoint.alerts for endpoint in endpoints.values())

@@ -13,13 +13,13 @@ from pipeline.budgets.measure import COST_COLUMNS, covered_events, measure
 from pipeline.budgets.status import LEVELS, BudgetStatus, describe, threshold_reached
 from pipeline.budgets.windows import window
 from pipeline.exports.contract import Peer
-from pipeline.exports.peers import watched_peers
 from pipeline.exports.webhooks.message import Message, short
 from pipeline.exports.webhooks.outbox import BudgetMark, Outbox
 from pipeline.lake import Lake
 from pipeline.query.periods import day_start
 from pipeline.query.selection import summarize
-from pipeline.team.peers import PeerStatus
+from pipeline.settings.team import TeamSettings
+from pipeline.team.peers import PeerStatus, peer_statuses
 from pipeline.text import usd
 from warehouse.digest import fingerprint
 
@@ -111,7 +111,7 @@ def _few(names: list[str]) -> list[str]:
 
 def peer_alerts(lake: Lake, outbox: Outbox, now: datetime) -> list[Message]:
     """A message for each flag that is up and was not at the last run."""
-    raised, peers = {}, watched_peers(lake, now)
+    raised, peers = {}, _watched_peers(lake, now)
     for peer in peers:
         who = f"{short(peer.person)} on {short(peer.machine)}"
         if peer.over_threshold:
@@ -134,6 +134,13 @@ def peer_alerts(lake: Lake, outbox: Outbox, now: datetime) -> list[Message]:
     outbox.review_at = min((deadline for deadline in deadlines if deadline > now.timestamp()), default=None)
     known, outbox.peer_flags = set(outbox.peer_flags), sorted(raised)
     return [message for flag, message in raised.items() if flag not in known]
+
+
+def _watched_peers(lake: Lake, now: datetime) -> list[PeerStatus]:
+    """Someone who works alone would pass the default threshold on most days, and has asked for no such alert."""
+    peers = peer_statuses(lake, now)
+    is_alone = all((peer.person, peer.machine) == (lake.person, lake.machine) for peer in peers)
+    return [] if is_alone and lake.settings.team.peer_threshold_usd == TeamSettings().peer_threshold_usd else peers
 
 
 def _peer_data(peer: PeerStatus) -> dict[str, Any]:

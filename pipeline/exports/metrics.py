@@ -8,13 +8,13 @@ import polars as pl
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from pipeline import budgets, build, checks
-from pipeline.exports.peers import watched_peers
 from pipeline.exports.webhooks import outbox
 from pipeline.extract.cursors import reading_so_far
 from pipeline.lake import Lake
 from pipeline.query.dimensions import NONE
 from pipeline.query.periods import Period
 from pipeline.query.selection import is_in, select, summarize
+from pipeline.team.peers import peer_statuses
 from pipeline.text import printable
 from warehouse.schema import TOKEN_COLUMNS
 
@@ -97,7 +97,7 @@ def _budgets(lake: Lake, now: datetime) -> Iterator[Metric]:
 
 def _peers(lake: Lake, now: datetime) -> Iterator[Metric]:
     """Flagged peers are the first to keep their names."""
-    peers = sorted(watched_peers(lake, now), key=lambda peer: not (peer.over_threshold or peer.is_silent))
+    peers = sorted(peer_statuses(lake, now), key=lambda peer: not (peer.over_threshold or peer.is_silent))
     labels = ["person", "machine"]
     named = [((p.person, p.machine) if rank < _MOST_PEERS else (OTHER, OTHER), p) for rank, p in enumerate(peers)]
     spent = [
