@@ -1,0 +1,1 @@
+"""Spend, reports and budgets as tools of the Model Context Protocol."""
