@@ -1,6 +1,6 @@
 """Cline: a document of messages for each session of the CLI, and the task folders of the VS Code extension."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Raw
@@ -76,7 +76,7 @@ class Reply(Record):
     child: str | None = None
     """The subagent's own session."""
     agent: str | None = None
-    tools: list[str] = []
+    tools: Sequence[str] = ()
 
 
 class HubUsage(Context):

@@ -16,7 +16,7 @@ def normalize(group: Group) -> Iterator[Usage]:
 def roots(host: Host) -> list[Path]:
     data = host.xdg_data / "kilo"
     databases = [data / database for database in host.paths("KILO_DB")]
-    return [data, *databases, *host.vscode("globalStorage/kilocode.kilo-code")]
+    return [data, *databases, host.home / ".kilocode/cli/global", *host.vscode("globalStorage/kilocode.kilo-code")]
 
 
 ADAPTER = Adapter(

@@ -68,7 +68,7 @@ class Request(Record):
     response_id: str | None = None
     auth: str | None = None
     subagent: str | None = None
-    tools: list[str] = []
+    tools: Sequence[str] = ()
 
 
 def keep(line: _Line) -> Request | None:
@@ -100,7 +100,7 @@ def _request(line: _Line, usage: Numbers, names: tuple[str, ...]) -> Request:
 
 def normalize(group: Group) -> Iterator[Usage]:
     yield from chats.normalize(group)
-    for log in sorted(group.logs, key=lambda log: -len(log.records)):
+    for log in group.logs:
         yield from _requests([record for record in log.records if isinstance(record, Request)])
 
 
@@ -156,7 +156,7 @@ ADAPTER = Adapter(
     roots=roots,
     sources=(
         JsonLines(
-            patterns=(*(f"{above}chats/*.jsonl" for above in ("projects/*/", "*/", "")), "????????-????-*.jsonl"),
+            patterns=(*(f"{above}chats/**/*.jsonl" for above in ("projects/*/", "*/", "")), "????????-????-*.jsonl"),
             line=_Line,
             keep=keep,
             group=lambda path: path.name,

@@ -1,7 +1,15 @@
 """Roo Code: Cline's task folders, with the cache inside the input count."""
 
+from pathlib import Path
+
 from adapters.formats import cline_tasks as tasks
-from adapters.kit import Adapter
+from adapters.kit import Adapter, Host
+
+
+def roots(host: Host) -> list[Path]:
+    """Roo's CLI runs the extension in a stand-in for VS Code."""
+    return [*host.vscode("globalStorage/rooveterinaryinc.roo-cline"), host.home / ".vscode-mock/global-storage"]
+
 
 ADAPTER = Adapter(
     name="roo",
@@ -9,7 +17,7 @@ ADAPTER = Adapter(
     evidence="source",
     measures="Tokens and cost for each request, with cache and subtasks",
     misses="Reasoning apart from output, and the tokens of condensing, which has only a cost",
-    roots=lambda host: host.vscode("globalStorage/rooveterinaryinc.roo-cline"),
+    roots=roots,
     sources=(tasks.SOURCE,),
     records=tasks.TaskEntry,
     normalize=lambda group: tasks.normalize(group, tasks.roo_counts_cache_as_input),

@@ -1,7 +1,7 @@
 """The task folders of Cline's VS Code extension, and of its forks Roo Code and Kilo Code."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Raw, field
 
@@ -41,7 +41,7 @@ class _ModelUse(Shape):
 class _About(Shape):
     """The fields of `task_metadata.json` and of `history_item.json`."""
 
-    model_usage: list[_ModelUse] = []
+    model_usage: Sequence[_ModelUse] = ()
     workspace: str | None = None
     parent: str | None = field(name="parentTaskId", default=None)
 
@@ -143,8 +143,8 @@ def roo_counts_cache_as_input(entry: TaskEntry) -> bool:
 
 def normalize(group: Group, counts_cache_as_input: Callable[[TaskEntry], bool]) -> Iterator[Usage]:
     # Of equal readings the first wins, since later ones may have lost the prompt that names the model.
-    versions = sorted(
-        reversed(list(group.of(TaskEntry))),
+    versions = list(group.of(TaskEntry))[::-1]
+    versions.sort(
         key=lambda entry: (entry.usage.count("tokensOut"), entry.usage.amount("cost") or 0, bool(entry.model)),
     )
     entries = sorted(latest(versions, lambda entry: (entry.ts, entry.kind)), key=lambda entry: entry.ts)

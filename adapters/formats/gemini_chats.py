@@ -1,10 +1,10 @@
 """Gemini CLI's chat files, which early versions of Qwen Code wrote too: a JSON document, or appended lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Raw
+from msgspec import Raw, field
 
 from adapters.formats.checked_counts import require_counts
 from adapters.kit import Context, Group, LogFile, Numbers, Record, Shape, Usage, latest
@@ -33,11 +33,11 @@ class Entry(Shape, rename="camel"):
 
 
 class _Document(Entry):
-    messages: list[Raw] = []
+    messages: Sequence[Raw] = ()
 
 
 class _Projects(Shape):
-    projects: dict[str, str] = {}
+    projects: dict[str, str] = field(default_factory=dict)
 
 
 class Chat(Context):
@@ -55,7 +55,7 @@ class Message(Record):
     time: datetime
     tokens: Numbers
     model: str | None = None
-    tools: list[str] = []
+    tools: Sequence[str] = ()
 
 
 def keep(entry: Entry) -> Record | None:

@@ -1,7 +1,7 @@
 """OpenCode's sessions, messages and parts, as rows of SQLite or as JSON files. Kilo's CLI keeps the same."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import field
@@ -87,12 +87,12 @@ class Message(Record):
     created: int
     own: Step
     """The tokens of the last step and the cost of all. Kilo adds the cost of subagents."""
-    steps: list[Step] = []
+    steps: Sequence[Step] = ()
     model: str | None = None
     provider: str | None = None
     agent: str | None = None
     cwd: str | None = None
-    tools: list[str] = []
+    tools: Sequence[str] = ()
 
 
 def _check(tokens: Numbers | None) -> None:

@@ -1,0 +1,119 @@
+"""GitHub Copilot: the CLI, VS Code's chat, and the OpenTelemetry of both. The finest account of a request counts."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from adapters.formats import copilot_calls as calls
+from adapters.formats import copilot_cli as cli
+from adapters.formats import copilot_otel as otel
+from adapters.formats import copilot_totals as totals
+from adapters.formats import vscode_chat as chat
+from adapters.kit import Adapter, Group, Host, JsonLines, Record, Snapshots, Usage, from_milliseconds, latest
+
+_CHAT_FOLDERS = ("workspaceStorage/*/chatSessions", "globalStorage/emptyWindowChatSessions", "chatSessions")
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    traced = {call.response for call in group.of(calls.Call)}
+    # A fork repeats totals and turns without the finer records that explain them, so the least claim holds.
+    coarse: dict[object, Usage] = {}
+    for session, records in _by_session(group).items():
+        known = calls.requests(record for record in records if isinstance(record, calls.Call))
+        requests = sorted(known, key=lambda request: request.call.time)
+        moments = latest((record for record in records if isinstance(record, totals.Moment)), lambda moment: moment.id)
+        moments.sort(key=lambda moment: moment.time)
+        fine = [request.usage for request in requests]
+        rest = [*totals.remainders(moments, requests), *totals.unsettled(moments, requests)]
+        rest += _untraced_turns(records, requests, traced)
+        _describe([*fine, *rest], session, records)
+        yield from fine
+        for usage in rest:
+            coarse[usage.key] = min(coarse.get(usage.key, usage), usage, key=lambda claim: sum(claim.counts))
+    yield from coarse.values()
+
+
+def _by_session(group: Group) -> dict[str | None, list[Record]]:
+    """The lines of a file of events name no session. The record that opens their log does."""
+    sessions = defaultdict(list)
+    for log in group.logs:
+        owner = log.records[0].session if log.records and isinstance(log.records[0], cli.Session) else None
+        for record in log.records:
+            sessions[getattr(record, "session", None) or owner].append(record)
+    return sessions
+
+
+def _untraced_turns(
+    records: Sequence[Record], requests: Sequence[calls.Request], traced: set[str | None]
+) -> Iterator[Usage]:
+    versions = [record for record in records if isinstance(record, chat.Turn)]
+    versions.sort(key=lambda turn: (turn.output, turn.prompt, turn.credits or 0, bool(turn.response)))
+    turns = sorted(latest(versions, lambda turn: turn.id), key=lambda turn: turn.time)
+    starts = [from_milliseconds(turn.time) for turn in turns]
+    covered = {max(bisect_right(starts, request.call.time) - 1, 0) for request in requests}
+    for position, turn in enumerate(turns):
+        usage = Usage(key=(turn.response or turn.id,), timestamp=starts[position], model=turn.model, is_aggregate=True)
+        if position not in covered and not (turn.response and turn.response in traced):
+            usage.input_tokens, usage.output_tokens, usage.credits = turn.prompt, turn.output, turn.credits
+        yield usage
+
+
+def _describe(rows: Sequence[Usage], session: str | None, records: Sequence[Record]) -> None:
+    places = [record for record in records if isinstance(record, cli.Session | cli.Launch | chat.Turn) and record.cwd]
+    place = max(places, key=lambda place: isinstance(place, cli.Launch), default=None)
+    names = {record.id: record.name for record in records if isinstance(record, cli.Subagent)}
+    for row in rows:
+        row.session_id = session
+        row.project_path, row.git_branch = getattr(place, "cwd", None), getattr(place, "branch", None)
+        row.subagent = row.subagent and names.get(row.subagent, "subagent")
+
+
+def links(records: Sequence[Record]) -> Iterator[str]:
+    """One file of telemetry spans many sessions, and its log records name only their turn."""
+    for record in records:
+        match record:
+            case calls.Call(store="otel") if name := record.session or record.response:
+                yield name
+            case chat.Turn(response=str(name)) | cli.Shutdown(id=name) | cli.Launch(id=name):
+                yield name
+
+
+def roots(host: Host) -> list[Path]:
+    homes = host.paths("COPILOT_HOME") or [host.home / ".copilot"]
+    return [*homes, *host.paths("COPILOT_OTEL_FILE_EXPORTER_PATH"), *host.vscode()]
+
+
+ADAPTER = Adapter(
+    name="copilot",
+    title="GitHub Copilot",
+    evidence="billed",
+    measures="Tokens and AI credits for each request of the CLI, and of VS Code while its OpenTelemetry is on",
+    misses="Most input of VS Code's chat without OpenTelemetry, code completions, and JetBrains",
+    roots=roots,
+    sources=(
+        # First, so that it reads the exporter's file under any name.
+        JsonLines(patterns=("otel/**/*.jsonl", "*otel*.jsonl"), line=otel.Signal, keep=otel.keep),
+        JsonLines(
+            patterns=("session-state/*/events.jsonl", "*/events.jsonl", "events.jsonl"),
+            line=cli.Event,
+            keep=cli.keep,
+            group=lambda path: path.parent.name,
+            context=lambda file: cli.Session(file.path.parent.name),
+        ),
+        Snapshots(patterns=("session-store.db",), read=cli.read_database, group=lambda record: record.session),
+        Snapshots(
+            patterns=("globalStorage/github.copilot-chat/agent-traces.db", "agent-traces.db"),
+            read=otel.read_database,
+            group=lambda call: call.session or call.id,
+        ),
+        Snapshots(
+            patterns=tuple(f"{folder}/*{suffix}" for folder in _CHAT_FOLDERS for suffix in (".jsonl", ".json")),
+            read=chat.read,
+            group=lambda turn: turn.session,
+        ),
+    ),
+    records=calls.Call | cli.Session | cli.Subagent | totals.Moment | chat.Turn,
+    normalize=normalize,
+    links=links,
+)

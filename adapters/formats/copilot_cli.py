@@ -1,0 +1,174 @@
+"""Copilot CLI's stores: a file of events for each session, and a table with a row for each request."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from msgspec import Raw
+
+from adapters.formats.checked_counts import require_counts
+from adapters.formats.copilot_calls import Call, in_utc
+from adapters.kit import Context, LogFile, Numbers, Record, Shape
+from adapters.kit.records import log_decoder
+
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens")
+_TEXT_COLUMNS = ("id", "session_id", "created_at", "model", "agent_id", "initiator")
+_OPTIONAL_COLUMNS = (
+    *("agent_id", "initiator", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
+    *("total_nano_aiu", "request_multiplier"),
+)
+_KINDS = (
+    *("session.start", "session.resume", "session.model_change", "session.usage_record", "session.shutdown"),
+    *("session.compaction_complete", "subagent.started", "assistant.message"),
+)
+
+
+class Event(Shape, rename="camel"):
+    type: str | None = None
+    id: str | None = None
+    timestamp: datetime | None = None
+    agent_id: str | None = None
+    data: Raw = Raw(b"{}")
+
+
+class _Folder(Shape):
+    cwd: str | None = None
+    branch: str | None = None
+
+
+class _Metrics(Shape, rename="camel"):
+    usage: Numbers
+    total_nano_aiu: float | None = None
+
+
+class _Data(Shape, rename="camel"):
+    context: _Folder | None = None
+    copilot_version: str | None = None
+    selected_model: str | None = None
+    new_model: str | None = None
+    model: str | None = None
+    agent_name: str | None = None
+    output_tokens: int | None = None
+    usage: Raw = Raw(b"null")
+    compaction_tokens_used: Numbers | None = None
+    model_metrics: dict[str, _Metrics] | None = None
+
+
+class _Ids(Shape, rename="camel"):
+    api_call_id: str | None = None
+
+
+class _Row(Shape):
+    id: int
+    session_id: str
+    created_at: datetime
+    model: str | None = None
+    agent_id: str | None = None
+    initiator: str | None = None
+
+
+class Session(Context):
+    session: str
+    cwd: str | None = None
+    branch: str | None = None
+
+
+class Launch(Context):
+    """The start of a run: a new session, or a resumed one."""
+
+    id: str
+    time: datetime
+    model: str | None = None
+    version: str | None = None
+    cwd: str | None = None
+    branch: str | None = None
+
+
+class ModelChange(Context):
+    id: str
+    time: datetime
+    model: str | None = None
+
+
+class Subagent(Context):
+    id: str
+    name: str
+
+
+class Answer(Record):
+    id: str
+    time: datetime
+    output: int
+    model: str | None = None
+
+
+class Shutdown(Record):
+    id: str
+    time: datetime
+    usage: dict[str, Numbers]
+    """By model."""
+
+
+def keep(event: Event) -> Record | None:
+    if event.type not in _KINDS:
+        return None
+    if not (event.id and event.timestamp):
+        raise ValueError("no identity")
+    data: _Data = log_decoder(_Data)(event.data)
+    time = in_utc(event.timestamp)
+    match event.type:
+        case "session.start" | "session.resume":
+            folder = data.context or _Folder()
+            return Launch(event.id, time, data.selected_model, data.copilot_version, folder.cwd, folder.branch)
+        case "session.model_change":
+            return ModelChange(event.id, time, data.new_model)
+        case "subagent.started" if event.agent_id and data.agent_name:
+            return Subagent(event.agent_id, data.agent_name)
+        case "assistant.message" if data.output_tokens:
+            return Answer(event.id, time, data.output_tokens, data.model)
+        case "session.usage_record":
+            usage = _without_nulls(require_counts(log_decoder(Numbers)(data.usage), *_COUNTS[:2]))
+            response = log_decoder(_Ids)(data.usage).api_call_id
+            return Call("events", event.id, time, usage, usage.label("model"), None, response, event.agent_id)
+        case "session.compaction_complete" if used := data.compaction_tokens_used:
+            return Call("events", event.id, time, _without_nulls(used), used.label("model"), is_compaction=True)
+        case "session.shutdown":
+            return Shutdown(event.id, time, {model: _total(one) for model, one in (data.model_metrics or {}).items()})
+    return None
+
+
+def _total(metrics: _Metrics) -> Numbers:
+    return Numbers(require_counts(metrics.usage, *_COUNTS[:2], optional=_COUNTS), totalNanoAiu=metrics.total_nano_aiu)
+
+
+def _without_nulls(usage: Numbers) -> Numbers:
+    return Numbers({name: value for name, value in usage.items() if value is not None})
+
+
+def read_database(file: LogFile) -> Iterator[Record]:
+    with file.database() as database:
+        if not (present := database.columns("assistant_usage_events")):
+            return  # Versions that keep no usage here.
+        folder = [name for name in ("cwd", "branch") if name in database.columns("sessions")]
+        if folder:
+            yield from database.rows(f"select id as session, {', '.join(folder)} from sessions", Session)
+        columns = ["id", "session_id", "created_at", "model", "input_tokens", "output_tokens"]
+        columns += (name for name in _OPTIONAL_COLUMNS if name in present)
+        for values in database.rows(f"select {', '.join(columns)} from assistant_usage_events", dict[str, Any]):
+            counts = {name: value for name, value in values.items() if name not in _TEXT_COLUMNS and value is not None}
+            if (row := file.convert(values, _Row)) and (call := file.convert(_call(row, counts), Call)):
+                yield call
+
+
+def _call(row: _Row, counts: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "store": "table",
+        # Row numbers start again in each database.
+        "id": f"{row.session_id}/{row.created_at.isoformat()}/{row.id}",
+        "time": row.created_at,
+        "usage": counts,
+        "model": row.model,
+        "session": row.session_id,
+        "subagent": row.agent_id,
+        "is_compaction": row.initiator == "compaction",
+    }

@@ -1,0 +1,107 @@
+"""ZCode: one SQLite database with a row for each request."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from adapters.kit import Adapter, Context, Group, LogFile, Record, Shape, Snapshots, Usage, from_milliseconds, latest
+
+Count = Annotated[int, Meta(ge=0)]
+_OPTIONAL = ("turn_id", "reasoning_tokens", "provider_total_tokens", "completed_at")
+_REQUIRED = (
+    *("id", "session_id", "model_id", "started_at", "input_tokens", "output_tokens"),
+    *("cache_creation_input_tokens", "cache_read_input_tokens"),
+)
+
+
+class _ToolUse(Shape):
+    session_id: str
+    turn_id: str
+    tool_name: str
+
+
+class Session(Context):
+    session_id: str
+    cwd: str | None = None
+
+
+class Tools(Context):
+    session_id: str
+    turn_id: str
+    names: list[str]
+
+
+class Request(Record):
+    id: str | int
+    session_id: str
+    started_at: int
+    model_id: str | None = None
+    turn_id: str | None = None
+    completed_at: int | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    provider_total_tokens: Count | None = None
+
+
+def read(file: LogFile) -> Iterator[Record]:
+    with file.database() as database:
+        present = database.columns("model_usage")
+        columns = ", ".join((*_REQUIRED, *(name for name in _OPTIONAL if name in present)))
+        yield from database.rows(f"select {columns} from model_usage", Request)
+        if "directory" in database.columns("session"):
+            yield from database.rows("select id as session_id, directory as cwd from session", Session)
+        if database.columns("tool_usage") >= set(_ToolUse.__struct_fields__):
+            turns = defaultdict(list)
+            query = "select session_id, turn_id, tool_name from tool_usage where turn_id is not null"
+            for use in database.rows(query, _ToolUse):
+                turns[use.session_id, use.turn_id].append(use.tool_name)
+            yield from (Tools(*turn, names) for turn, names in turns.items())
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    cwd = next((session.cwd for session in group.of(Session)), None)
+    tools: dict[str | None, list[str]] = {
+        turn.turn_id: turn.names for turn in sorted(group.of(Tools), key=lambda turn: len(turn.names))
+    }
+    versions = sorted(group.of(Request), key=lambda request: (request.completed_at or 0, request.output_tokens or 0))
+    for request in sorted(latest(versions, lambda request: request.id), key=lambda request: request.started_at):
+        prompt, output, reasoning = request.input_tokens or 0, request.output_tokens or 0, request.reasoning_tokens or 0
+        cached, written = request.cache_read_input_tokens or 0, request.cache_creation_input_tokens or 0
+        is_apart = output < reasoning or request.provider_total_tokens == prompt + output + reasoning
+        yield Usage(
+            key=(request.session_id, request.id) if isinstance(request.id, int) else (request.id,),
+            timestamp=from_milliseconds(request.completed_at or request.started_at),
+            session_id=request.session_id,
+            model=request.model_id,
+            project_path=cwd,
+            input_tokens=max(prompt - cached - written, 0),
+            output_tokens=output if is_apart else output - reasoning,
+            reasoning_tokens=reasoning,
+            cache_read_tokens=cached,
+            cache_create_5m_tokens=written,
+            tools=tools.pop(request.turn_id, ()),  # Tools belong to a turn, so its first request takes them.
+        )
+
+
+ADAPTER = Adapter(
+    name="zcode",
+    title="ZCode",
+    evidence="readers",
+    measures="Tokens for each request, with reasoning and cache",
+    misses="Cost, and whether a plan covered the request",
+    roots=lambda host: [host.home / ".zcode"],
+    sources=(
+        Snapshots(
+            patterns=("cli/db/db.sqlite", "db/db.sqlite", "db.sqlite"),
+            read=read,
+            group=lambda record: record.session_id,
+        ),
+    ),
+    records=Session | Tools | Request,
+    normalize=normalize,
+)

@@ -1,0 +1,63 @@
+from datetime import date
+
+import pytest
+
+from tests.adapters.opencode_family import NOON, answer, parts, session, tokens
+from tests.adapters.promises import keeps_promises
+from tests.support import CANARY, sums
+
+DATA = ".local/share/opencode"
+STORE = f"{DATA}/opencode.db"
+
+
+def test_a_request_counts_once_though_its_part_repeats_it(machine):
+    counts = tokens(100, 50, 30, 600, 200)
+    session(machine, STORE, "ses_1", NOON, msg_1=answer(NOON, counts, 0.25), msg_0={"role": "user", "system": CANARY})
+    tool = {"type": "tool", "tool": "bash", "state": {"output": CANARY}}
+    parts(machine, STORE, "msg_1", tool, {"type": "step-finish", "tokens": counts, "cost": 0.25})
+    events = machine.events("opencode")
+    assert sums(events) == {"input": 100, "output": 50, "reasoning": 30, "cache_read": 600, "cache_create_5m": 200}
+    facts = events.select("model", "day", "project", "cost_usd_provided", "tools").rows()
+    assert facts == [("claude-sonnet-4-5", date(2026, 9, 1), "app", 0.25, ["bash"])]
+    keeps_promises(machine, "opencode", folder="/work/app")
+
+
+@pytest.mark.parametrize(
+    ("total", "model", "output"), [(180, "gpt-5", 50), (210, "gpt-5", 80), (None, "gpt-5", 50), (None, "gemini-3", 80)]
+)
+def test_reasoning_is_taken_out_of_an_output_that_holds_it(machine, total, model, output):
+    session(machine, STORE, "ses_1", NOON, msg_1=answer(NOON, tokens(100, 80, 30, total=total), model=model))
+    assert sums(machine.events("opencode")) == {"input": 100, "output": output, "reasoning": 30}
+
+
+def test_a_row_that_is_filled_in_later(machine):
+    session(machine, STORE, "ses_1", NOON, msg_1=answer(NOON, tokens(0, 0)))
+    assert machine.events("opencode").height == 0
+    session(machine, STORE, "ses_1", NOON, msg_1=answer(NOON, tokens(100, 10)))
+    assert sums(machine.events("opencode")) == {"input": 100, "output": 10}
+
+
+def test_files_that_were_imported_and_then_forked_count_once(machine):
+    first = answer(NOON, tokens(100, 10))
+    machine.write(f"{DATA}/storage/message/ses_1/msg_1.json", first)
+    assert sums(machine.events("opencode")) == {"input": 100, "output": 10}
+    session(machine, STORE, "ses_1", NOON, msg_1=first)
+    session(machine, STORE, "ses_0", NOON + 5, msg_2=first, msg_3=answer(NOON + 9, tokens(200, 20)))
+    assert machine.events("opencode").select("session_id", "input_tokens").rows() == [("ses_1", 100), ("ses_0", 200)]
+    assert CANARY not in machine.stored_text()
+
+
+def test_each_step_of_a_message_is_a_request(machine):
+    machine.write(f"{DATA}/storage/message/ses_1/msg_1.json", answer(NOON, tokens(200, 20), 0.75))
+    for name, counts, cost in (("prt_1", tokens(100, 10), 0.25), ("prt_2", tokens(200, 20), 0.5)):
+        machine.write(f"{DATA}/storage/part/msg_1/{name}.json", {"type": "step-finish", "tokens": counts, "cost": cost})
+    events = machine.events("opencode")
+    assert (sums(events), events["cost_usd_provided"].sum()) == ({"input": 300, "output": 30}, 0.75)
+
+
+def test_damaged_rows_in_a_named_database_cost_nothing_else(machine):
+    machine.env["OPENCODE_DB"] = str(machine.home / "elsewhere/work.db")
+    rows = {"msg_1": "{", "msg_2": answer(NOON, tokens(1, 1, input=CANARY)), "msg_3": answer(NOON, tokens(100, 10))}
+    session(machine, "elsewhere/work.db", "ses_1", NOON, **rows)
+    assert sums(machine.events("opencode")) == {"input": 100, "output": 10}
+    assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1}
