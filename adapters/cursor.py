@@ -1,0 +1,198 @@
+"""Cursor: the dashboard's CSV is the bill. The editor's database gives estimates for the days that no CSV covers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import groupby
+from typing import Literal
+
+from adapters.formats.file_uri import folder_of
+from adapters.formats.loose_time import LooseTime, moment
+from adapters.formats.token_parts import estimate_tokens
+from adapters.kit import Adapter, Group, LogFile, Numbers, Record, Shape, Snapshots, UnusableError, Usage, latest
+
+_USER = 1
+_SECONDS_PER_DAY = 86_400
+# A range of keys, unlike `like`, uses the index of a table that can hold gigabytes.
+_ENTRIES = "select key, cast(value as blob) as value from cursorDiskKV where key > '{0}:' and key < '{0};'"
+_WORKSPACE_CHATS = "select key, cast(value as blob) as value from ItemTable where key = 'composer.composerData'"
+
+
+class _Entry(Shape):
+    key: str
+    value: bytes | None
+
+
+class _ModelInfo(Shape, rename="camel"):
+    model_name: str | None = None
+
+
+class _Bubble(Shape, rename="camel"):
+    type: int | None = None
+    created_at: LooseTime | None = None
+    text: str | None = None
+    model_info: _ModelInfo | None = None
+    token_count: Numbers | None = None
+
+
+class _Chat(Shape, rename="camel"):
+    composer_id: str | None = None
+    created_at: LooseTime | None = None
+
+
+class _Workspace(Shape, rename="camel"):
+    """Both a workspace's `workspace.json` and its list of chats."""
+
+    folder: str | None = None
+    all_composers: tuple[_Chat, ...] = ()
+
+
+class Charge(Record):
+    """A row of the CSV."""
+
+    time: datetime
+    model: str
+    counts: tuple[int, ...]
+    includes_input: bool
+    cost: float | None
+    billing_type: Literal["api", "subscription"] | None
+    repeat: int = 0
+    """Rows have no id, so equal rows of one file are numbered."""
+
+
+class Message(Record):
+    chat: str
+    id: str
+    time: datetime
+    is_prompt: bool
+    characters: int
+    usage: Numbers | None = None
+    model: str | None = None
+    cwd: str | None = None
+
+
+def read_csv(file: LogFile) -> Iterator[Charge]:
+    from adapters.formats.cursor_export import read_export
+
+    seen: Counter[object] = Counter()
+    for row in read_export(file):
+        charge = Charge(*row)
+        charge.repeat = seen[identity := _identity(charge)]
+        seen[identity] += 1
+        yield charge
+
+
+def _identity(charge: Charge) -> tuple[str | int, ...]:
+    """Not the cost, which a later export may show as `Included`, nor milliseconds, which spreadsheets drop."""
+    return int(charge.time.timestamp()), charge.model.lower(), *charge.counts
+
+
+def read_database(file: LogFile) -> Iterator[Message]:
+    folders = _folders(file)
+    for chat, of_chat in groupby(sorted(_messages(file), key=lambda m: (m.chat, m.time)), key=lambda m: m.chat):
+        messages = list(of_chat)
+        # Only some messages of a turn name the model.
+        model = next((message.model for message in messages if message.model), None)
+        for message in messages:
+            model = message.model = message.model or model
+            message.cwd = folders.get(chat)
+            if message.characters or message.usage:
+                yield message
+
+
+def _messages(file: LogFile) -> Iterator[Message]:
+    with file.database() as database:
+        started = {
+            entry.key.partition(":")[2]: chat.created_at
+            for entry in database.rows(_ENTRIES.format("composerData"), _Entry)
+            if entry.value and (chat := file.decode(entry.value, _Chat))
+        }
+        for entry in database.rows(_ENTRIES.format("bubbleId"), _Entry):
+            chat_id, _, id = entry.key.removeprefix("bubbleId:").rpartition(":")
+            if not (entry.value and (bubble := file.decode(entry.value, _Bubble))):
+                continue
+            usage = bubble.token_count if bubble.token_count and any(bubble.token_count.values()) else None
+            if time := bubble.created_at or started.get(chat_id):
+                model = bubble.model_info.model_name if bubble.model_info else None
+                yield Message(chat_id, id, moment(time), bubble.type == _USER, len(bubble.text or ""), usage, model)
+            elif usage or bubble.text:
+                file.skip("no time")
+
+
+def _folders(file: LogFile) -> dict[str | None, str | None]:
+    """Each workspace lists its chats in a database of its own."""
+    folders: dict[str | None, str | None] = {}
+    for path in sorted(file.path.parent.parent.glob("workspaceStorage/*/state.vscdb")):
+        workspace = file.sidecar(path.with_name("workspace.json"), _Workspace)
+        if workspace and workspace.folder and path.is_file():
+            with suppress(UnusableError, OSError), file.database(path) as database:
+                entries = database.rows(_WORKSPACE_CHATS, _Entry)
+                for listing in file.each((entry.value for entry in entries if entry.value), _Workspace):
+                    folders |= {chat.composer_id: folder_of(workspace.folder) for chat in listing.all_composers}
+    return folders
+
+
+def normalize(day: Group) -> Iterator[Usage]:
+    if charges := list(day.of(Charge)):
+        return map(_charged, charges)
+    return _estimated(latest(day.of(Message), lambda message: (message.chat, message.id)))
+
+
+def _charged(charge: Charge) -> Usage:
+    written, uncached, cached, output = charge.counts
+    return Usage(
+        key=(*_identity(charge), charge.repeat),
+        timestamp=charge.time,
+        model=charge.model,
+        input_tokens=uncached,
+        cache_create_5m_tokens=written - uncached if charge.includes_input else written,
+        cache_read_tokens=cached,
+        output_tokens=output,
+        cost_usd_provided=charge.cost,
+        billing_type=charge.billing_type,
+        is_aggregate=True,  # A row sums the calls of an agent's turn.
+    )
+
+
+def _estimated(messages: list[Message]) -> Iterator[Usage]:
+    # Old versions count a turn's tokens on one of its messages, and that covers the text of the others.
+    counted_chats = {message.chat for message in messages if message.usage}
+    for message in messages:
+        usage = message.usage or Numbers()
+        guess = 0 if message.chat in counted_chats else estimate_tokens(message.characters)
+        yield Usage(
+            key=(message.chat, message.id),
+            timestamp=message.time,
+            session_id=message.chat,
+            message_id=message.id,
+            model=message.model,
+            project_path=message.cwd,
+            input_tokens=usage.count("inputTokens") + (guess if message.is_prompt else 0),
+            output_tokens=usage.count("outputTokens") + (0 if message.is_prompt else guess),
+            tokens_estimated=True,
+        )
+
+
+def _utc_day(record: Charge | Message) -> str:
+    return str(int(record.time.timestamp() // _SECONDS_PER_DAY))
+
+
+ADAPTER = Adapter(
+    name="cursor",
+    title="Cursor",
+    evidence="readers",
+    measures="Tokens and cost for each row of the dashboard's CSV. Without one, tokens estimated from text",
+    misses="Sessions and projects in the CSV. Context, cache and cost in the estimates",
+    roots=lambda host: [host.app_config / "Cursor"],
+    sources=(
+        Snapshots(patterns=("*.csv",), read=read_csv, group=_utc_day),
+        Snapshots(
+            patterns=("User/globalStorage/state.vscdb", "globalStorage/state.vscdb", "state.vscdb"),
+            read=read_database,
+            group=_utc_day,
+        ),
+    ),
+    records=Charge | Message,
+    normalize=normalize,
+)
