@@ -1,0 +1,165 @@
+"""Warp: each conversation's running credits in SQLite. Newer builds add what was charged, in tokens and cents."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from adapters.formats.forked_totals import growth_beyond
+from adapters.formats.loose_time import moment
+from adapters.kit import Adapter, Group, Host, LogFile, Numbers, Record, Shape, Snapshots, Usage
+
+_CONVERSATIONS = "select conversation_id, conversation_data, last_modified_at from agent_conversations"
+# With `max`, SQLite takes the other columns from the row that has the maximum.
+_LAST_QUERIES = "select conversation_id, working_directory, max(start_ts) from ai_queries group by 1"
+_CHARGES = ("input", "output", "input_cache_read", "input_cache_write", "platform", "web_search")
+
+
+class _Row(Shape):
+    conversation_id: str
+    conversation_data: str
+    last_modified_at: datetime
+
+
+class _Query(Shape):
+    conversation_id: str
+    working_directory: str | None = None
+
+
+class ModelTokens(Shape):
+    model_id: str
+    total_tokens: int = 0
+    warp_tokens: int = 0
+    byok_tokens: int = 0
+    custom_endpoint_tokens: int = 0
+
+
+class Totals(Shape):
+    credits_spent: float = 0.0
+    platform_credits_spent: float = 0.0
+    total_provider_cost_in_cents: float | None = None
+    total_charged_usage: Numbers | None = None
+    token_usage: tuple[ModelTokens, ...] = ()
+
+
+class _Conversation(Shape):
+    conversation_usage_metadata: Totals | None = None
+    server_conversation_token: str | None = None
+    forked_from_server_conversation_token: str | None = None
+    parent_conversation_id: str | None = None
+
+
+class Reading(Record):
+    conversation: str
+    time: datetime
+    totals: Totals
+    server_id: str | None = None
+    """A fork has none until its first request."""
+    forked_from: str | None = None
+    parent: str | None = None
+    cwd: str | None = None
+
+
+def read(file: LogFile) -> Iterator[Reading]:
+    with file.database() as database:
+        queries = database.rows(_LAST_QUERIES, _Query) if database.columns("ai_queries") else ()
+        folders = {query.conversation_id: query.working_directory for query in queries}
+        for row in database.rows(_CONVERSATIONS, _Row):
+            if (data := file.decode(row.conversation_data, _Conversation)) and data.conversation_usage_metadata:
+                yield Reading(
+                    row.conversation_id,
+                    moment(row.last_modified_at),
+                    data.conversation_usage_metadata,
+                    server_id=data.server_conversation_token,
+                    forked_from=data.forked_from_server_conversation_token,
+                    parent=data.parent_conversation_id,
+                    cwd=folders.get(row.conversation_id),
+                )
+
+
+def normalize(family: Group) -> Iterator[Usage]:
+    everything = sorted(family.of(Reading), key=lambda reading: (_credits(reading), reading.time))
+    conversations = defaultdict(list)
+    for reading in everything:
+        if reading.server_id or not reading.forked_from:
+            conversations[reading.conversation].append(reading)
+    for readings in conversations.values():
+        inherited = _inherited(readings[0], everything)
+        usages = [_usage(reading, before) for reading, before in zip(readings, [inherited, *readings], strict=False)]
+        yield from growth_beyond(_usage(inherited, None) if inherited else None, usages)
+
+
+def _inherited(first: Reading, family: Sequence[Reading]) -> Reading | None:
+    """The largest totals, of the parent or of the fork before its first request, that the fork's own can contain."""
+    if not first.forked_from:
+        return None
+    copies = (
+        reading
+        for reading in reversed(family)
+        if reading.server_id == first.forked_from
+        or (reading.conversation == first.conversation and not reading.server_id)
+    )
+    return next(
+        (copy for copy in copies if _credits(copy) <= _credits(first) and _tokens(copy) <= _tokens(first)), None
+    )
+
+
+def _credits(reading: Reading) -> float:
+    return round(reading.totals.credits_spent + reading.totals.platform_credits_spent, 12)
+
+
+def _tokens(reading: Reading | None) -> Counter[str]:
+    tokens: Counter[str] = Counter()
+    for model in reading.totals.token_usage if reading else ():
+        # `total_tokens` is the old name of `warp_tokens`.
+        by_warp = model.warp_tokens or model.total_tokens
+        tokens[model.model_id] += by_warp + model.byok_tokens + model.custom_endpoint_tokens
+    return tokens
+
+
+def _usage(reading: Reading, before: Reading | None) -> Usage:
+    totals, charged = reading.totals, reading.totals.total_charged_usage or Numbers()
+    cents = [charged.amount(f"{name}_cost_in_cents") or 0.0 for name in _CHARGES]
+    counts = [charged.count(f"{name}_tokens") for name in _CHARGES[:4]]
+    # Nothing is charged by model, so the growth goes to the model whose tokens grew most.
+    busiest = ((_tokens(reading) - _tokens(before)) or _tokens(reading)).most_common(1)
+    return Usage(
+        key=(reading.conversation, totals.credits_spent, totals.platform_credits_spent, *counts, *cents),
+        timestamp=reading.time,
+        session_id=reading.conversation,
+        parent_session_id=reading.parent,
+        subagent="subagent" if reading.parent else None,
+        model=busiest[0][0] if busiest else None,
+        project_path=reading.cwd,
+        credits=_credits(reading),
+        cost_usd_provided=sum(cents) / 100 if charged else None,
+        input_tokens=counts[0],
+        output_tokens=counts[1],
+        cache_read_tokens=counts[2],
+        cache_create_5m_tokens=counts[3],
+        web_search_requests=charged.count("web_search_count"),
+    )
+
+
+def roots(host: Host) -> list[Path]:
+    if host.platform == "darwin":
+        container = host.home / "Library/Group Containers/2BBY89MBSN.dev.warp/Library/Application Support"
+        folders = (container, host.application_support)
+        return [folder / f"dev.warp.Warp-{channel}" for folder in folders for channel in ("Stable", "Preview")]
+    if host.platform == "win32":
+        return [host.local_app_data / "warp" / name / "data" for name in ("Warp", "WarpPreview")]
+    return [host.xdg_state / name for name in ("warp-terminal", "warp-terminal-preview")]
+
+
+ADAPTER = Adapter(
+    name="warp",
+    title="Warp",
+    evidence="source",
+    measures="Each conversation's running credits, and in newer builds its charged tokens and cost",
+    misses="Single requests and the split by model. In older builds, tokens and dollars",
+    roots=roots,
+    sources=(Snapshots(patterns=("warp.sqlite",), read=read, group=lambda reading: reading.conversation),),
+    records=Reading,
+    normalize=normalize,
+    links=lambda readings: {id for reading in readings for id in (reading.server_id, reading.forked_from) if id},
+)
