@@ -1,0 +1,88 @@
+"""Vercel AI Gateway: saved answers of its reporting API, with a row for each day, or for each model on one day."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
+
+from msgspec import Raw
+
+from adapters.formats.token_parts import without
+from adapters.kit import Adapter, Group, LogFile, Numbers, Record, Shape, Snapshots, Usage, latest
+
+_NOON = time(12, tzinfo=UTC)  # The same date in nearly every time zone.
+
+
+class _Report(Shape):
+    results: list[Raw]
+
+
+class _Row(Shape):
+    total_cost: float
+    day: str | None = None
+    hour: str | None = None
+    model: str | None = None
+
+
+class DayTotal(Record):
+    day: date
+    usage: Numbers
+    model: str | None = None
+
+
+def read(file: LogFile) -> Iterator[DayTotal]:
+    # A report by model has no dates, so the file's name must give its one day.
+    named = set(re.findall(r"\d{4}-\d\d-\d\d", file.path.stem))
+    named_day = named.pop() if len(named) == 1 else None
+    for logged in file.document(_Report).results:
+        if not (row := file.decode(logged, _Row)):
+            continue
+        if row.hour or not (row.day or row.model):
+            file.skip("not a report by day or by model")
+        elif not (day := row.day or named_day):
+            file.skip("no day; name a report by model after its one day, as in 2026-03-15.json")
+        elif (parsed := file.convert(day[:10], date)) and (usage := file.decode(logged, Numbers)):
+            yield DayTotal(parsed, usage, row.model)
+
+
+def normalize(day: Group) -> Iterator[Usage]:
+    # A day's rows grow until it ends, so the largest is the latest.
+    usages = sorted(map(_usage, day.of(DayTotal)), key=lambda usage: (usage.cost_usd_provided, sum(usage.counts)))
+    rows = latest(usages, lambda usage: usage.model)
+    by_model, whole_day = [row for row in rows if row.model], [row for row in rows if not row.model]
+    return iter(max(by_model, whole_day, key=_size))
+
+
+def _size(rows: list[Usage]) -> tuple[float, bool]:
+    """To the cent, so that rounding does not cost a day its models."""
+    return round(sum(row.cost_usd_provided or 0 for row in rows), 2), bool(rows)
+
+
+def _usage(total: DayTotal) -> Usage:
+    count = total.usage.count
+    cached, written = count("cached_input_tokens"), count("cache_creation_input_tokens")
+    return Usage(
+        key=(total.day.isoformat(), total.model),
+        timestamp=datetime.combine(total.day, _NOON),
+        model=total.model,
+        input_tokens=without(count("input_tokens"), cached + written),
+        cache_read_tokens=cached,
+        cache_create_5m_tokens=written,
+        output_tokens=without(count("output_tokens"), count("reasoning_tokens")),
+        reasoning_tokens=count("reasoning_tokens"),
+        cost_usd_provided=total.usage.amount("total_cost"),
+        is_aggregate=True,
+    )
+
+
+ADAPTER = Adapter(
+    name="vercel-gateway",
+    title="Vercel AI Gateway",
+    evidence="readers",
+    measures="Cost and tokens for each day and model, from reports that you save",
+    misses="Single requests, sessions and projects",
+    roots=lambda host: [],
+    sources=(Snapshots(patterns=("*.json",), read=read, group=lambda total: total.day.isoformat()),),
+    records=DayTotal,
+    normalize=normalize,
+    opt_in="The agents that use the gateway log the same requests",
+)
