@@ -47,7 +47,7 @@ class Reading(Record):
 def read(file: LogFile) -> Iterator[Reading]:
     if file.path.name != _NOT_A_SESSION:
         session = file.document(_Session).metadata
-        yield Reading(
+        reading = Reading(
             session.id,
             moment(session.updated_at),
             session.cost or Numbers(),
@@ -60,6 +60,9 @@ def read(file: LogFile) -> Iterator[Reading]:
             forked_at=moment(session.created_at) if session.parent_session_id and session.created_at else None,
             forked_messages=session.forked_from_message_count,
         )
+        if reading.total_tokens and not _cost(reading):
+            file.skip("a token total without a cost")
+        yield reading
 
 
 def normalize(family: Group) -> Iterator[Usage]:

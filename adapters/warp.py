@@ -66,7 +66,7 @@ def read(file: LogFile) -> Iterator[Reading]:
         folders = {query.conversation_id: query.working_directory for query in queries}
         for row in database.rows(_CONVERSATIONS, _Row):
             if (data := file.decode(row.conversation_data, _Conversation)) and data.conversation_usage_metadata:
-                yield Reading(
+                reading = Reading(
                     row.conversation_id,
                     moment(row.last_modified_at),
                     data.conversation_usage_metadata,
@@ -75,6 +75,9 @@ def read(file: LogFile) -> Iterator[Reading]:
                     parent=data.parent_conversation_id,
                     cwd=folders.get(row.conversation_id),
                 )
+                if _tokens(reading).total() and not (_credits(reading) or reading.totals.total_charged_usage):
+                    file.skip("a token total without a cost")
+                yield reading
 
 
 def normalize(family: Group) -> Iterator[Usage]:

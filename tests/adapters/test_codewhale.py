@@ -76,3 +76,9 @@ def test_a_fork_whose_start_was_never_seen_doubles_nothing(machine):
 def test_a_fork_without_its_parent_counts_whole(machine):
     fork(machine, "f", 16, 6, 1.5)
     assert costs(machine) == [("2026-03-16", "f", 1.5)]
+
+
+def test_a_session_that_the_agent_could_not_price_is_no_silent_zero(machine):
+    save(machine, "s1", 15, 4, 0)
+    assert costs(machine) == []
+    assert machine.skipped() == {"a token total without a cost": 1}

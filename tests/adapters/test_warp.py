@@ -45,10 +45,17 @@ def test_growth_falls_on_its_day_and_on_the_model_that_grew(machine):
 
 def test_newer_builds_store_what_was_charged(machine):
     charged = {
-        "input_tokens": 100, "output_tokens": 20, "input_cache_read_tokens": 900, "input_cache_write_tokens": 50,
-        "input_cost_in_cents": 1, "output_cost_in_cents": 2, "platform_cost_in_cents": 4,
-        "input_cache_read_cost_in_cents": 8, "input_cache_write_cost_in_cents": 16,
-        "web_search_count": 1, "web_search_cost_in_cents": 32,
+        "input_tokens": 100,
+        "output_tokens": 20,
+        "input_cache_read_tokens": 900,
+        "input_cache_write_tokens": 50,
+        "input_cost_in_cents": 1,
+        "output_cost_in_cents": 2,
+        "platform_cost_in_cents": 4,
+        "input_cache_read_cost_in_cents": 8,
+        "input_cache_write_cost_in_cents": 16,
+        "web_search_count": 1,
+        "web_search_cost_in_cents": 32,
     }
     save(machine, "c1", 15, 10, {"a": 1070}, totals={"total_charged_usage": charged})
     events = machine.events("warp")
@@ -80,3 +87,9 @@ def test_other_systems(tmp_path, platform, folder):
     machine = Machine(tmp_path, platform=platform)
     save(machine, "c1", 15, 10, {}, folder)
     assert credits(machine) == [("2026-03-15", "c1", 10)]
+
+
+def test_tokens_that_cost_no_credits_are_no_silent_zero(machine):
+    save(machine, "c1", 15, 0, {"a": 9000})
+    assert credits(machine) == []
+    assert machine.skipped() == {"a token total without a cost": 1}
