@@ -91,4 +91,4 @@ def read_verified(store: Store, files: Mapping[str, FileEntry]) -> pl.DataFrame:
         if digest(data) != entry.digest:
             raise DamagedFileError(key)
         contents.append(io.BytesIO(data))
-    return pl.scan_parquet(list(contents), hive_partitioning=False).collect()
+    return pl.scan_parquet(list(contents), hive_partitioning=False).collect().rechunk()

@@ -12,7 +12,7 @@ import polars as pl
 from warehouse import layout
 from warehouse.digest import digest
 from warehouse.errors import DamagedFileError
-from warehouse.scan import PARQUET_ERRORS
+from warehouse.scan import PARQUET_ERRORS, ZSTD_LEVEL
 from warehouse.segment import SEGMENTS, Segment
 from warehouse.store import Store
 
@@ -42,6 +42,7 @@ def write_batch(
     segments.sort("group", maintain_order=True).write_parquet(
         buffer,
         compression="zstd",
+        compression_level=ZSTD_LEVEL,
         statistics=True,
         row_group_size=max(segments.height * _ROW_GROUP_BYTES // max(size, 1), 1),
         metadata={

@@ -125,6 +125,12 @@ def log_decoder(shape: Any) -> Callable[[bytes | bytearray | memoryview | str | 
     return decode_leniently
 
 
+@cache
+def lines_decoder(shape: Any) -> Callable[[bytes | memoryview], list[Any]]:
+    """Decodes many lines in one call. It is strict, and one fault fails them all."""
+    return msgspec.json.Decoder(shape, dec_hook=_read_numbers).decode_lines
+
+
 def convert(value: Any, shape: Any) -> Any:
     """Builds `shape` from plain values, such as a database row, or raises `UnusableError`."""
     try:
