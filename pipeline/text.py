@@ -14,12 +14,12 @@ def printable(text: str) -> str:
 
 def spreadsheet_safe(text: str) -> str:
     """A CSV cell that a spreadsheet does not take for a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if text.lstrip("'").startswith(_FORMULA_STARTS) else text
 
 
 def from_spreadsheet(cell: str) -> str:
     """Undoes `spreadsheet_safe`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
 
 
 def markdown_safe(text: str) -> str:
