@@ -88,6 +88,9 @@ def build_tables(
 
 def finish(lake: Lake) -> None:
     """What follows the marts in every refresh."""
+    from pipeline.reports.precompute import precompute
+
+    precompute(lake)
     lake.store.save(layout.state("last_refresh.json"), _LastRefresh(time.time()))
 
 

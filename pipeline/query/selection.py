@@ -37,7 +37,7 @@ def select(lake: Lake, query: Query | None = None, *, files: Sequence[str] | Non
     query = query or Query()
     events = scan.scan(lake.store, PRICED_EVENTS, _files(lake, query.period) if files is None else files)
     events = events.with_columns(day=pl.col("timestamp").dt.convert_time_zone((query.zone or lake.zone).key).dt.date())
-    events = events.filter(is_in(query.period), *(matches(*pair) for pair in query.filters.items() if pair[1]))
+    events = events.filter(conditions(query))
     return with_cost_mode(events, query.mode) if query.mode else events
 
 
@@ -45,6 +45,10 @@ def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     """Raises DamagedFileError if a file cannot be decoded."""
     with scan.reading(PRICED_EVENTS):
         return frame.collect()
+
+
+def conditions(query: Query) -> list[pl.Expr]:
+    return [is_in(query.period), *(matches(*pair) for pair in query.filters.items() if pair[1])]
 
 
 def is_in(period: Period) -> pl.Expr:

@@ -1,0 +1,3 @@
+from pipeline.cli.usage_reports import period_command
+
+command = period_command("weekly")

@@ -1,0 +1,117 @@
+"""Prices each scenario, and keeps those that would have saved money."""
+
+from collections.abc import Callable
+from functools import cache
+
+import msgspec
+import polars as pl
+
+from pipeline.lake import Lake
+from pipeline.prices.pricer import load_pricer
+from pipeline.query.doubts import add_usd
+from pipeline.query.periods import DAY, Period
+from pipeline.query.selection import CONVERSATION, Query, caveats, collect, conditions, select, summarize
+from pipeline.reports import outcomes
+from pipeline.reports.answer import Answer, terms
+from pipeline.reports.optimize import prompts, subagents
+from pipeline.reports.optimize.scenario import Scenario
+from warehouse.scan import sum_usd
+from warehouse.schema import EVENTS
+
+_LEAST_SAVING_USD = 0.01
+_SESSIONS_NAMED = 3
+
+
+class SessionSaving(msgspec.Struct):
+    session: str
+    project: str | None
+    saving_usd: float
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    id: str
+    title: str
+    assumption: str
+    action: str
+    advised_model: str | None
+    events: int
+    sessions: int
+    cost_usd: float
+    """What the requests cost at the price table's rates."""
+    repriced_usd: float
+    saving_usd: float
+    marginal_saving_usd: float
+    """The part of the saving that was outside subscriptions."""
+    top_sessions: list[SessionSaving]
+
+
+class Advice(Answer, kw_only=True):
+    """One request can be in several findings, so their savings do not add up."""
+
+    cost_usd: float
+    findings: list[Finding]
+    failing_models: list[str]
+    """Those that would have been advised, had their outcomes been better."""
+    outcomes: list[outcomes.SuccessRate]
+
+
+def optimize(lake: Lake, query: Query) -> Advice:
+    """The largest saving comes first."""
+    recorded, pricer = outcomes.load(lake.store), cache(lambda: load_pricer(lake))
+    events = _repriceable(lake, query)
+    findings, failing = [], []
+    for scenario in (*prompts.scenarios(), *subagents.scenarios(events)):
+        chosen = events.filter(scenario.applies)
+        if chosen.is_empty() or not (finding := _price(scenario, chosen, pricer())):
+            continue
+        if scenario.model and outcomes.keeps_failing(recorded, scenario.model):
+            failing.append(scenario.model)
+        else:
+            findings.append(finding)
+    selected = select(lake, query)
+    return Advice(
+        **terms(lake, query),
+        caveats=caveats(selected),
+        cost_usd=summarize(selected)["cost_usd"].item() or 0.0,
+        findings=sorted(findings, key=lambda finding: -finding.saving_usd),
+        failing_models=failing,
+        outcomes=outcomes.success_rates(recorded),
+    )
+
+
+def _repriceable(lake: Lake, query: Query) -> pl.DataFrame:
+    """Single requests with logged tokens and a rate. Their neighbours count even where the query leaves them out."""
+    since, until = query.period.since, query.period.until
+    around = Period(since and since - DAY, until and until + DAY)
+    whole_threads = {name: values for name, values in query.filters.items() if name in ("agent", "session")}
+    events = select(lake, msgspec.structs.replace(query, period=around, filters=whole_threads))
+    is_logged = ~pl.col("is_aggregate").fill_null(False) & ~pl.col("tokens_estimated").fill_null(False)
+    is_priced = pl.col("cost_usd").is_not_null() & pl.col("cost_usd_calculated").is_not_null()
+    return collect(prompts.with_history(events.filter(is_logged)).filter(is_priced, *conditions(query)))
+
+
+def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFrame], pl.DataFrame]) -> Finding | None:
+    repriced = pricer(events.with_columns(**scenario.changes).select(EVENTS.names))["cost_usd_calculated"]
+    rows = (
+        events.select("project", "billing_type", session=CONVERSATION, cost="cost_usd_calculated", repriced=repriced)
+        .drop_nulls("repriced")
+        .with_columns(saving=pl.col("cost") - pl.col("repriced"))
+    )
+    if (saving := add_usd(rows["saving"])) < _LEAST_SAVING_USD:
+        return None
+    sessions = rows.group_by("session").agg(pl.col("project").min(), saving=sum_usd("saving"))
+    top = sessions.sort("saving", "session", descending=[True, False]).head(_SESSIONS_NAMED)
+    return Finding(
+        id=scenario.id,
+        title=scenario.title,
+        assumption=scenario.assumption,
+        action=scenario.action,
+        advised_model=scenario.model,
+        events=rows.height,
+        sessions=sessions.height,
+        cost_usd=add_usd(rows["cost"]),
+        repriced_usd=add_usd(rows["repriced"]),
+        saving_usd=saving,
+        marginal_saving_usd=add_usd(rows.filter(billing_type="api")["saving"]),
+        top_sessions=[SessionSaving(*row) for row in top.iter_rows()],
+    )

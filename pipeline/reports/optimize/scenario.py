@@ -1,0 +1,20 @@
+"""Another way that some requests could have gone."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+THREAD = ("agent", "session_id", "subagent")
+"""The requests that share one growing prompt."""
+
+
+class Scenario(NamedTuple):
+    id: str
+    title: str
+    assumption: str
+    action: str
+    applies: pl.Expr
+    changes: dict[str, pl.Expr]
+    """New values for columns of `events`."""
+    model: str | None = None
+    """The model that it advises."""

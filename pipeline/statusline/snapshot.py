@@ -1,0 +1,57 @@
+"""What the status line knows of the tables. It holds dates and times, not "today", so it stays true as time passes."""
+
+from datetime import date, datetime
+
+import msgspec
+
+from pipeline import __version__, budgets
+from pipeline.lake import Lake
+from warehouse import layout
+from warehouse.digest import fingerprint
+from warehouse.local_store import LocalStore
+
+KEY = layout.state("reports", "statusline.json")
+
+
+class Amount(msgspec.Struct, array_like=True):
+    usd: float = 0
+    is_partial: bool = False
+    """Some of its events are unpriced."""
+
+
+class LastBlock(msgspec.Struct):
+    start: datetime
+    end: datetime
+    spent: Amount
+
+
+class Snapshot(msgspec.Struct, kw_only=True):
+    inputs: str
+    timezone: str
+    days: dict[date, Amount] = {}
+    """Like the block, of this machine's person alone."""
+    block: LastBlock | None = None
+    sessions: dict[str, Amount] = {}
+    budgets: dict[str, list[tuple[datetime, Amount]]] = {}
+    """By `coverage`, the spend from each moment to the next."""
+
+
+def coverage(budget: budgets.Budget) -> str:
+    """The same for budgets that count the same events."""
+    return fingerprint(budget.period, budget.cost, budget.scope)
+
+
+def update(lake: Lake, digests: dict[str, str]) -> None:
+    """The status line never waits for a network, so a warehouse in a bucket gets no snapshot."""
+    if not isinstance(lake.store, LocalStore):
+        return
+    inputs = fingerprint(__version__, lake.zone.key, lake.person, budgets.fingerprint(lake.store), digests)
+    stored = lake.store.load(KEY, Snapshot)
+    if stored and stored.inputs == inputs:
+        return
+    snapshot = Snapshot(inputs=inputs, timezone=lake.zone.key)
+    if digests:
+        from pipeline.statusline.measure import fill
+
+        fill(snapshot, lake)
+    lake.store.save(KEY, snapshot)
