@@ -12,7 +12,7 @@ import polars as pl
 from warehouse import layout
 from warehouse.digest import digest
 from warehouse.errors import DamagedFileError
-from warehouse.scan import PARQUET_ERRORS, ZSTD_LEVEL
+from warehouse.scan import PARQUET_ERRORS, ZSTD_LEVEL, scan_streams
 from warehouse.segment import SEGMENTS, Segment
 from warehouse.store import Store
 
@@ -102,4 +102,4 @@ def _scan_verified(store: Store, keys: Collection[str]) -> pl.LazyFrame:
         if key not in streams or not _is_whole(key, streams[key].read()):
             raise DamagedFileError(key)
         streams[key].seek(0)
-    return pl.scan_parquet(list(streams.values()), schema=SEGMENTS.polars_schema(), hive_partitioning=False)
+    return scan_streams(streams.values(), SEGMENTS)

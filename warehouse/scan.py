@@ -3,6 +3,8 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
+from typing import IO
 
 import polars as pl
 
@@ -31,9 +33,14 @@ def scan(store: Store, table: Table, keys: Iterable[str] | None = None) -> pl.La
         if stream.read() != b"PAR1":
             raise DamagedFileError(key)
         stream.seek(0)
-    if not streams:
-        return table.empty().lazy()
-    return pl.scan_parquet(list(streams.values()), schema=table.polars_schema(), hive_partitioning=False)
+    return scan_streams(streams.values(), table)
+
+
+def scan_streams(streams: Iterable[IO[bytes]], table: Table) -> pl.LazyFrame:
+    """One scan cannot mix open files with bytes in memory."""
+    schema = table.polars_schema()
+    scans = [pl.scan_parquet(list(run), schema=schema, hive_partitioning=False) for _, run in groupby(streams, type)]
+    return pl.concat(scans) if scans else table.empty().lazy()
 
 
 def read(store: Store, table: Table, keys: Iterable[str] | None = None) -> pl.DataFrame:

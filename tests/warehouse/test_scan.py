@@ -1,0 +1,13 @@
+from tests.logs import claude_answer, claude_path
+from tests.support import sums
+from warehouse import local_store, scan
+from warehouse.schema import PRICED_EVENTS
+
+
+def test_large_and_small_files_are_read_together(machine, monkeypatch):
+    machine.append(claude_path(), *(claude_answer(number) for number in range(500)))
+    machine.append(claude_path(), claude_answer(500, "2026-10-01T10:00:00Z"))
+    machine.refresh()
+    store = machine.lake().store
+    monkeypatch.setattr(local_store, "_HOLD_OPEN_ABOVE_BYTES", min(store.sizes(PRICED_EVENTS.name).values()))
+    assert sums(scan.read(store, PRICED_EVENTS)) == {"input": 501_000, "output": 50_100}
