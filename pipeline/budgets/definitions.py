@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -30,7 +30,7 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     agent: str | None = None
     model: str | None = None
     person: str | None = None
-    set_at: datetime
+    set_at: Annotated[datetime, msgspec.Meta(tz=True)]
 
     def __post_init__(self) -> None:
         if not 0 < len(self.name) <= _LONGEST_NAME or self.name != printable(self.name):

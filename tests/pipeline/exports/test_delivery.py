@@ -16,6 +16,7 @@ from pipeline.run import run
 from pipeline.settings.exports import EndpointSettings
 from tests.logs import claude_answer, claude_path
 from tests.receiver import HANG, SECRET, TRICKLE, URL_TOKEN, receiving
+from tests.servers import wait_until
 from tests.spending import NOW, event, set_budget, spend
 from warehouse.errors import SpendlakeError
 
@@ -74,6 +75,7 @@ def test_each_alert_arrives_under_one_id_after_500_429_and_a_hang(machine, recei
     machine.env["SPENDLAKE_WEBHOOK_TIMEOUT_SECONDS"] = "2"
     machine.append(claude_path(), claude_answer(1))
     attempts_after(0)
+    wait_until(lambda: len(receiver.requests) == 3, "the attempt that hangs")
     assert machine.table("daily")["cost_usd"].sum() == pytest.approx(80.0045)
     del machine.env["SPENDLAKE_WEBHOOK_TIMEOUT_SECONDS"]
     assert attempts_after(60) == 5
@@ -158,6 +160,18 @@ def test_runs_at_once_send_each_alert_once(machine, receiver, two_alerts):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(notify, [machine.lake() for _ in range(3)]))
     assert len(receiver.requests) == 2
+
+
+def test_budgets_and_the_outbox_work_in_a_bucket(cloud, receiver):
+    builder = cloud.machine("laptop-a")
+    builder.env["SPENDLAKE_WEBHOOK_URL"] = receiver.url
+    spend(builder, event(60))
+    set_budget(builder, 100, "all")
+    receiver.answers = [500]
+    assert notify(builder.lake()).waiting == 2
+    assert notify(builder.lake(), on_request=True).waiting == 0
+    assert receiver.requests[0].id == receiver.requests[1].id
+    assert [alert["level"] for alert in receiver.taken("budget.crossed")] == ["INFO"]
 
 
 def test_a_damaged_outbox_is_set_aside(machine, receiver, two_alerts):
