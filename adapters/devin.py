@@ -25,6 +25,7 @@ from adapters.kit import (
 
 _ATIF = ("prompt_tokens", "completion_tokens", "cached_tokens")
 _LEGACY = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
+_WRITES = "cache_creation_input_tokens"
 _TOTALS = tuple(f"total_{name}" for name in _ATIF)
 _SESSIONS = "select id as session, working_directory as cwd, model, created_at as created from sessions"
 
@@ -57,7 +58,8 @@ class _Step(Shape):
     tool_calls: list[_ToolCall] | None = None
 
     def __post_init__(self) -> None:
-        require_counts(self.metrics or Numbers(), optional=_ATIF)
+        metrics = require_counts(self.metrics or Numbers(), optional=_ATIF)
+        require_counts(metrics.part("extra"), optional=(_WRITES,))
 
 
 class _Agent(Shape):
@@ -68,7 +70,7 @@ class _Transcript(Shape):
     steps: list[Raw]
     session_id: str | None = None
     agent: _Agent | None = None
-    final_metrics: Numbers | None = None
+    final_metrics: Raw = Raw(b"{}")
 
 
 class Session(Context):
@@ -113,8 +115,12 @@ def read_transcript(file: LogFile) -> Iterator[Record]:
             tools = [call.function_name for call in step.tool_calls or () if call.function_name]
             request = old.request_id or new.request_id
             yield Step(session, step.step_id, metrics or Numbers(), time, request, model, acus, tools)
-    if transcript.final_metrics and not has_usage:
-        yield Total(session, transcript.final_metrics, time, default)
+    if (
+        not has_usage
+        and bytes(transcript.final_metrics) != b"null"
+        and (totals := file.decode(transcript.final_metrics, Numbers))
+    ):
+        yield Total(session, totals, time, default)
 
 
 def read_database(file: LogFile) -> Iterator[Session]:
@@ -131,7 +137,7 @@ def normalize(group: Group) -> Iterator[Usage]:
 def _request(step: Step, session: Session) -> Usage:
     if any(map(step.metrics.get, _ATIF)):
         prompt, output, cached = map(step.metrics.count, _ATIF)
-        written = step.metrics.count_in("extra", "cache_creation_input_tokens")
+        written = step.metrics.count_in("extra", _WRITES)
         # ATIF's prompt is all input. One that is too small to hold the writes was logged without them.
         fresh = max(prompt - cached - (written if prompt >= cached + written else 0), 0)
     else:

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import field
 
 from adapters.formats.checked_counts import require_counts
 from adapters.kit import Context, Group, LogFile, Numbers, Record, Shape, Usage, from_milliseconds, latest
 
-_SESSIONS = "select id, time_created as created, parent_id as parent, directory as cwd from session"
+if TYPE_CHECKING:
+    from adapters.kit.database import Database
+
+_SESSIONS = "select id, time_created as created, parent_id as parent, directory as cwd from {table}"
 _MESSAGES = "select id, session_id as owner, data from message"
 # Parts hold the tools' output, which is left inside SQLite.
 _PARTS = """
@@ -19,6 +23,10 @@ _PARTS = """
     ) as data
     from part where case when json_valid(data) then json_extract(data, '$.type') end in ('tool', 'step-finish')
     order by id
+"""
+_ENTRIES = """
+    select id, session_id as owner, data from session_message
+    where type in ('assistant', 'compaction') order by session_id, time_created, id
 """
 
 
@@ -69,6 +77,31 @@ class _Info(Shape):
                 raise ValueError("no time")
 
 
+class _Model(Shape):
+    id: str | None = None
+    provider: str | None = field(name="providerID", default=None)
+
+
+class _Block(Shape):
+    type: str | None = None
+    name: str | None = None
+
+
+class _Entry(Shape):
+    """An answer or a compaction in version 2, which keeps a message's parts inside it."""
+
+    time: _Time
+    model: _Model | None = None
+    agent: str | None = None
+    content: Sequence[_Block] = ()
+    tokens: Numbers | None = None
+    cost: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.tokens is not None:
+            _check(self.tokens)
+
+
 class Session(Context):
     id: str
     created: int = 0
@@ -93,6 +126,7 @@ class Message(Record):
     agent: str | None = None
     cwd: str | None = None
     tools: Sequence[str] = ()
+    is_version_2: bool = False
 
 
 def _check(tokens: Numbers | None) -> None:
@@ -106,15 +140,49 @@ def session_of(record: Session | Message) -> str:
 
 def read_database(file: LogFile) -> Iterator[Record]:
     with file.database() as database:
-        if database.columns("session") >= {"id", "time_created", "parent_id", "directory"}:
-            yield from database.rows(_SESSIONS, Session)
-        parts = defaultdict(list)
-        for row in database.rows(_PARTS, _Row) if database.columns("part") else ():
-            if part := file.decode(row.data, _Part):
-                parts[row.owner].append(part)
-        for row in database.rows(_MESSAGES, _Row):
-            if info := file.decode(row.data, _Info):
-                yield from _message(row.id, row.owner, info, parts.get(row.id, ()))
+        for table in ("session", "session_v2"):
+            if database.columns(table) >= {"id", "time_created", "parent_id", "directory"}:
+                yield from database.rows(_SESSIONS.format(table=table), Session)
+        has_entries = bool(database.columns("session_message"))
+        messages = list(_version_1(file, database)) if database.columns("message") or not has_entries else []
+        yield from messages
+        # Version 2 copies the old messages, without the total that tells whether their output holds reasoning.
+        originals = set(map(_likeness, messages))
+        entries = _version_2(file, database) if has_entries else ()
+        yield from (message for message in entries if _likeness(message) not in originals)
+
+
+def _likeness(message: Message) -> tuple[int, int, int]:
+    return message.created, message.own.tokens.count("input"), message.own.tokens.count("output")
+
+
+def _version_1(file: LogFile, database: "Database") -> Iterator[Message]:
+    parts = defaultdict(list)
+    for row in database.rows(_PARTS, _Row) if database.columns("part") else ():
+        if part := file.decode(row.data, _Part):
+            parts[row.owner].append(part)
+    for row in database.rows(_MESSAGES, _Row):
+        if info := file.decode(row.data, _Info):
+            yield from _message(row.id, row.owner, info, parts.get(row.id, ()))
+
+
+def _version_2(file: LogFile, database: "Database") -> Iterator[Message]:
+    models: dict[str, _Model] = {}
+    for row in database.rows(_ENTRIES, _Row):
+        if (entry := file.decode(row.data, _Entry)) and entry.tokens:
+            # A compaction that names no model ran on the session's.
+            model = models[row.owner] = entry.model or models.get(row.owner, _Model())
+            yield Message(
+                row.id,
+                row.owner,
+                entry.time.created,
+                Step(entry.tokens, entry.cost),
+                model=model.id,
+                provider=model.provider,
+                agent=entry.agent,
+                tools=[block.name for block in entry.content if block.type == "tool" and block.name],
+                is_version_2=True,
+            )
 
 
 def read_file(file: LogFile) -> Iterator[Record]:
@@ -171,7 +239,7 @@ def normalize(group: Group) -> Iterator[Usage]:
                 provider=message.provider,
                 project_path=message.cwd or session.cwd,
                 input_tokens=fresh,
-                output_tokens=output - reasoning if _holds_reasoning(step.tokens, message.model) else output,
+                output_tokens=output - reasoning if _holds_reasoning(step.tokens, message) else output,
                 reasoning_tokens=reasoning,
                 cache_read_tokens=read,
                 cache_create_5m_tokens=written,
@@ -181,11 +249,11 @@ def normalize(group: Group) -> Iterator[Usage]:
             )
 
 
-def _holds_reasoning(tokens: Numbers, model: str | None) -> bool:
-    """Versions that log no total pass on the provider's output count, which only Google and xAI keep apart."""
-    if tokens.count("output") < tokens.count("reasoning"):
+def _holds_reasoning(tokens: Numbers, message: Message) -> bool:
+    """Early versions that log no total pass on the provider's output count, which only Google and xAI keep apart."""
+    if message.is_version_2 or tokens.count("output") < tokens.count("reasoning"):
         return False
     if total := tokens.count("total"):
         cache = tokens.part("cache")
         return total == tokens.count("input") + tokens.count("output") + cache.count("read") + cache.count("write")
-    return not any(family in (model or "").lower() for family in ("gemini", "grok"))
+    return not any(family in (message.model or "").lower() for family in ("gemini", "grok"))

@@ -4,6 +4,7 @@ import pytest
 
 from tests.adapters.opencode_family import NOON, answer, parts, session, tokens
 from tests.adapters.promises import keeps_promises
+from tests.adapters.rows import put
 from tests.support import CANARY, sums
 
 DATA = ".local/share/opencode"
@@ -53,6 +54,33 @@ def test_each_step_of_a_message_is_a_request(machine):
         machine.write(f"{DATA}/storage/part/msg_1/{name}.json", {"type": "step-finish", "tokens": counts, "cost": cost})
     events = machine.events("opencode")
     assert (sums(events), events["cost_usd_provided"].sum()) == ({"input": 300, "output": 30}, 0.75)
+
+
+def entry(name, owner, created, counts, kind="assistant", **more):
+    data = {"time": {"created": created}, "tokens": {**counts, "total": None}, **more}
+    return {"id": name, "session_id": owner, "type": kind, "time_created": created, "data": data}
+
+
+def test_version_2_with_a_migrated_message_its_fork_and_a_compaction(machine):
+    old, model = tokens(100, 80, 30, total=180), {"id": "gpt-5", "providerID": "openai"}
+    session(machine, STORE, "ses_1", NOON, msg_1=answer(NOON, old, model="gpt-5"))
+    fork = {"id": "ses_2", "time_created": NOON + 1, "parent_id": None, "directory": "/work/app"}
+    put(machine, STORE, "session_v2", fork)
+    content = [{"type": "text", "text": CANARY}, {"type": "tool", "name": "shell", "state": {"input": CANARY}}]
+    entries = [entry("msg_1", "ses_1", NOON, old, model=model), entry("msg_1_7", "ses_2", NOON, old, model=model)]
+    entries.append(entry("msg_2", "ses_2", NOON + 2, tokens(200, 60, 40), model=model, content=content))
+    entries.append(entry("msg_3", "ses_2", NOON + 3, tokens(400, 5), "compaction", summary=CANARY))
+    put(machine, STORE, "session_message", *entries)
+    events = machine.events("opencode")
+    assert sums(events) == {"input": 700, "output": 115, "reasoning": 70}
+    assert set(events.select("model", "project").rows()) == {("gpt-5", "app")}
+    assert events["tools"].to_list() == [[], ["shell"], []]
+    keeps_promises(machine, "opencode", folder="/work/app")
+
+
+def test_a_database_that_only_version_2_wrote(machine):
+    put(machine, STORE, "session_message", entry("msg_1", "ses_1", NOON, tokens(100, 10)))
+    assert sums(machine.events("opencode")) == {"input": 100, "output": 10}
 
 
 def test_damaged_rows_in_a_named_database_cost_nothing_else(machine):
