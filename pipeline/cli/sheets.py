@@ -83,9 +83,7 @@ class Page:
                 marks = "**{}**" if is_heading else "- {}" if len(sentences) > 1 else "{}"
                 click.echo(marks.format(markdown_safe(sentence)))
             else:
-                indent = "  " if headed and number else ""
-                wrapper = textwrap.TextWrapper(self.width, indent, indent, break_on_hyphens=False)
-                click.secho(wrapper.fill(printable(sentence)), bold=is_heading or None)
+                click.secho(self._wrapped(sentence, "  " if headed and number else ""), bold=is_heading or None)
 
     def table(
         self, columns: Sequence[Column], rows: Iterable[dict[str, Any]], total: dict[str, Any] | None = None
@@ -113,6 +111,12 @@ class Page:
         filters = " and ".join(f"{name} {' or '.join(values)}" for name, values in query.filters.items())
         period = f" ({query.period})" if query.period.since or query.period.until else ""
         self.say(f"No usage was found{f' for {filters}' if filters else ''}{period}.")
+
+    def _wrapped(self, sentence: str, indent: str) -> str:
+        from rich.text import Text
+
+        lines = Text(printable(sentence)).wrap(output.console(), max(self.width - len(indent), _NARROWEST_NAME))
+        return "\n".join(indent + line.plain.rstrip() for line in lines)
 
     def _new_paragraph(self) -> None:
         if not self._is_blank:

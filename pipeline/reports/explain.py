@@ -135,7 +135,8 @@ def _narrate(found: Explanation, today: date) -> Iterator[str]:
             subject, evidence = _cause(found, name)
             yield f"{subject} {'added' if amount > 0 else 'took off'} {usd(abs(amount))}: {evidence}."
     if project := next((project for project in found.projects if project.change_usd * change > 0), None):
-        yield f"The project that moved most that way was {project.name or NONE} ({signed_usd(project.change_usd)})."
+        moved = "rose" if change > 0 else "fell"
+        yield f"Of the projects, {project.name or NONE} {moved} most ({signed_usd(project.change_usd)})."
 
 
 def _named(session: SessionDriver) -> str:
