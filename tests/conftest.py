@@ -3,6 +3,8 @@ from hypothesis import settings
 
 from tests.support import Machine
 
+pytest_plugins = ["tests.s3"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
