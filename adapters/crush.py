@@ -23,7 +23,7 @@ class _Project(Shape):
 
 
 class _Registry(Shape):
-    projects: tuple[_Project, ...] = ()
+    projects: list[_Project] | None = None
 
 
 class Session(Record):
@@ -43,6 +43,12 @@ def read(file: LogFile) -> Iterator[Session]:
         for session in database.rows(query, Session):
             session.cwd = str(folder.parent) if folder.name == ".crush" else None
             yield session
+
+
+def check_registry(file: LogFile) -> tuple[()]:
+    """`roots` follows the list. Reading it as a source has its damage reported."""
+    file.document(_Registry)
+    return ()
 
 
 def normalize(group: Group) -> Iterator[Usage]:
@@ -67,7 +73,7 @@ def roots(host: Host) -> list[Path]:
     for home in host.paths("CRUSH_GLOBAL_DATA") or [data / "crush"]:
         listing = home / "projects.json"
         registry = LogFile(listing, home).sidecar(listing, _Registry)
-        projects = registry.projects if registry else ()
+        projects = (registry and registry.projects) or []
         folders += [home, *(Path(project.path, project.data_dir or ".crush") for project in projects)]
     return folders
 
@@ -86,6 +92,7 @@ ADAPTER = Adapter(
             read=read,
             group=lambda session: session.id,
         ),
+        Snapshots(patterns=("projects.json",), read=check_registry),
     ),
     records=Session,
     normalize=normalize,

@@ -1,0 +1,175 @@
+"""goose: a ledger of requests in SQLite, and running totals for what a session used before it had a ledger."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from adapters.formats.columns import Count, Dollars
+from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
+
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_ACCUMULATED = {name: f"accumulated_{name}" for name in (*_COUNTS, "cost")}
+# These providers run another agent, whose own logs hold the same requests.
+_OTHER_AGENTS = ("claude-code", "claude-acp", "codex", "codex-acp", "gemini-cli")
+
+
+class Spend(Shape, kw_only=True):
+    input_tokens: Count | None
+    """Includes both cache counts."""
+    output_tokens: Count | None
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    cost: Dollars | None = None
+
+
+class _SessionRow(Spend, kw_only=True):
+    id: str
+    created_at: datetime
+    updated_at: datetime
+    working_dir: str | None = None
+    provider_name: str | None = None
+    model_config_json: str | None = None
+    parent_session_id: str | None = None
+    session_type: str | None = None
+
+
+class _LedgerRow(Spend, kw_only=True):
+    id: int
+    session_id: str
+    created_timestamp: float
+    model: str | None
+    cost_source: str | None = None
+
+
+class _ModelConfig(Shape):
+    model_name: str | None = None
+
+
+class _Line(Shape):
+    """The first line of a session file, or a message."""
+
+    working_dir: str | None = None
+    accumulated_input_tokens: Count | None = None
+    accumulated_output_tokens: Count | None = None
+    created: float | None = None
+
+
+class Session(Shape):
+    id: str
+    created: datetime | None = None
+    """Ids such as `20260315_1` repeat on every machine, and after a deletion."""
+    cwd: str | None = None
+    parent: str | None = None
+    is_subagent: bool = False
+
+
+class Entry(Record):
+    session: Session
+    time: datetime
+    spend: Spend
+    ledger_id: int | None = None
+    """Without one, this is the running total of what the ledger does not itemize."""
+    model: str | None = None
+    provider: str | None = None
+
+
+def read_database(file: LogFile) -> Iterator[Entry]:
+    with file.database() as database:
+        ledger = defaultdict(list)
+        for request in database.table("usage_ledger", _LedgerRow) if database.columns("usage_ledger") else ():
+            ledger[request.session_id].append(request)
+        for row in database.table("sessions", _SessionRow, **_ACCUMULATED):
+            config = file.decode(row.model_config_json, _ModelConfig) if row.model_config_json else None
+            yield from _entries(row, config.model_name if config else None, ledger[row.id])
+
+
+def _entries(row: _SessionRow, model: str | None, ledger: list[_LedgerRow]) -> Iterator[Entry]:
+    session = Session(row.id, row.created_at, row.working_dir, row.parent_session_id, row.session_type == "sub_agent")
+    requests = [request for request in ledger if request.cost_source != "carried_forward"]
+    for request in requests:
+        spend = Spend(**{name: getattr(request, name) for name in _ACCUMULATED})
+        # The session names only its current provider, which may not have served an earlier model.
+        provider = row.provider_name if request.model == model else None
+        yield Entry(session, from_seconds(request.created_timestamp), spend, request.id, request.model, provider)
+    rest: dict[str, Any] = {
+        name: max(round(max(getattr(row, name) or 0, _sum(ledger, name)) - _sum(requests, name), 9), 0)
+        for name in _ACCUMULATED
+    }
+    if any(rest.values()):
+        time = from_seconds(min(request.created_timestamp for request in ledger)) if ledger else row.updated_at
+        yield Entry(session, time, Spend(**rest), None, model, row.provider_name)
+
+
+def _sum(rows: list[_LedgerRow], column: str) -> float:
+    return sum(getattr(row, column) or 0 for row in rows)
+
+
+def read_file(file: LogFile) -> Iterator[Entry]:
+    """Before the database, each session was a file of lines that was rewritten with new totals in the first."""
+    first, _, messages = file.content().strip().partition(b"\n")
+    header = file.decode(first, _Line)
+    if header and (header.accumulated_input_tokens or header.accumulated_output_tokens):
+        last = file.decode(messages.rpartition(b"\n")[2] or b"{}", _Line)
+        spend = Spend(input_tokens=header.accumulated_input_tokens, output_tokens=header.accumulated_output_tokens)
+        time = from_seconds(last.created) if last and last.created else file.modified
+        yield Entry(Session(file.path.stem, cwd=header.working_dir), time, spend)
+
+
+def normalize(group: Group) -> Iterator[Usage]:
+    entries = list(group.of(Entry))
+    # A session file was imported into the database under the same id.
+    imported = next(filter(None, (entry.session.created for entry in entries)), None)
+    # A change of the session's model or provider repeats its entries, and the first version is the nearer.
+    first: dict[object, Usage] = {}
+    for entry in entries:
+        usage = _usage(entry, entry.session.created or imported)
+        first.setdefault(usage.key, usage)
+    yield from (usage for usage in first.values() if not usage.is_aggregate and usage.provider not in _OTHER_AGENTS)
+    growth = differences((usage for usage in first.values() if usage.is_aggregate), lambda usage: usage.key[:2])
+    yield from (usage for usage in growth if usage.provider not in _OTHER_AGENTS)
+
+
+def _usage(entry: Entry, created: datetime | None) -> Usage:
+    session = entry.session
+    prompt, output, read, written = (getattr(entry.spend, name) or 0 for name in _COUNTS)
+    return Usage(
+        key=(session.id, created.isoformat() if created else None, entry.ledger_id, prompt, output),
+        timestamp=entry.time,
+        session_id=session.id,
+        parent_session_id=session.parent,
+        subagent="subagent" if session.is_subagent else None,
+        model=entry.model,
+        provider=entry.provider,
+        project_path=session.cwd,
+        input_tokens=max(prompt - read - written, 0),
+        output_tokens=output,
+        cache_read_tokens=read,
+        cache_create_5m_tokens=written,
+        cost_usd_provided=entry.spend.cost or None,
+        is_aggregate=entry.ledger_id is None,
+    )
+
+
+def roots(host: Host) -> list[Path]:
+    default = host.roaming_app_data / "Block/goose/data" if host.platform == "win32" else host.xdg_data / "goose"
+    return [data / "sessions" for data in [root / "data" for root in host.paths("GOOSE_PATH_ROOT")] or [default]]
+
+
+ADAPTER = Adapter(
+    name="goose",
+    title="goose",
+    evidence="source",
+    measures="Tokens and cost for each request, with cache; for older sessions, running totals",
+    misses="Reasoning apart from output, the lifetime of cache writes, and the model of the oldest sessions",
+    roots=roots,
+    sources=(
+        Snapshots(
+            patterns=("sessions.db", "sessions/sessions.db"), read=read_database, group=lambda entry: entry.session.id
+        ),
+        Snapshots(patterns=("*.jsonl", "sessions/*.jsonl"), read=read_file, group=lambda entry: entry.session.id),
+    ),
+    records=Entry,
+    normalize=normalize,
+)
