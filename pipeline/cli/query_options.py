@@ -20,12 +20,10 @@ if TYPE_CHECKING:
     from pipeline.query.question import Query
 
 Command = Callable[..., Any]
-_PERIOD_OPTIONS = (
+_SELECTION_OPTIONS = (
     click.option("--period", metavar="PERIOD", help="Such as today, 7d, last-month, 2026-09 or all."),
     click.option("-s", "--since", metavar="DATE", help="The first day, such as 2026-09-01."),
     click.option("-u", "--until", metavar="DATE", help="The last day, which is included."),
-)
-_OPTIONS = (
     click.option("-z", "--timezone", metavar="ZONE", help="Where days are cut: an IANA name, or local."),
     click.option(
         "-m",
@@ -43,9 +41,11 @@ _OPTIONS = (
         )
         for name in COLUMNS
     ),
+    no_refresh_option,
+)
+_FORMAT_OPTIONS = (
     output.format_option("table", "json", "csv", "markdown"),
     click.option("-j", "--json", "as_json", is_flag=True, help="The same as --format json."),
-    no_refresh_option,
 )
 
 
@@ -69,13 +69,18 @@ class Request(NamedTuple):
 
 
 def query_options(command: Command) -> Command:
-    """Adds the options, and gives the command a `Request` as its first argument."""
+    """`selection_options`, and the choice of format."""
+    return selection_options(with_options(*_FORMAT_OPTIONS)(command))
+
+
+def selection_options(command: Command) -> Command:
+    """Adds the period and the filters, and gives the command a `Request` as its first argument."""
 
     @wraps(command)
     def with_request(**options: Any) -> Any:
         return command(_request(options), **options)
 
-    return with_options(*_PERIOD_OPTIONS, *_OPTIONS)(with_request)
+    return with_options(*_SELECTION_OPTIONS)(with_request)
 
 
 def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -109,6 +114,6 @@ def _request(options: dict[str, Any]) -> Request:
 
         filters["agent"] = tuple(known_agents(lake, filters["agent"]))
     query = Query(period=resolve_period(today, *bounds), filters=filters, zone=zone, mode=options.pop("mode"))
-    output_format = options.pop("output_format")
-    output_format = "json" if options.pop("as_json") else output_format
+    output_format = options.pop("output_format", "table")
+    output_format = "json" if options.pop("as_json", False) else output_format
     return Request(lake, query, today, any(bounds), output_format, wants_refresh=not options.pop("no_refresh"))

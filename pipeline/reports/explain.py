@@ -25,6 +25,7 @@ class Side(msgspec.Struct):
 
     cost_usd: float
     events: int
+    unpriced_events: int
     total_tokens: int
     cache_hit_rate: float | None
 
@@ -90,7 +91,7 @@ def explain(lake: Lake, query: Query, against: Period | None = None) -> Explanat
 
 def _side(events: pl.LazyFrame) -> Side:
     total = summarize(events).row(0, named=True)
-    return Side(total["cost_usd"] or 0.0, total["events"], total["total_tokens"], total["cache_hit_rate"])
+    return Side(total["cost_usd"] or 0.0, *(total[name] for name in Side.__struct_fields__[1:]))
 
 
 def _changes(costs: pl.DataFrame, name: str, also_by: Sequence[str] = (), *details: pl.Expr) -> pl.DataFrame:
@@ -119,6 +120,10 @@ def _narrate(found: Explanation, today: date) -> Iterator[str]:
     if not (before.events or after.events):
         yield f"Neither {found.period} nor {found.against} has any usage."
         return
+    for period, side in ((found.period, after), (found.against, before)):
+        if 0 < side.events == side.unpriced_events:
+            yield f"Nothing in {period} has a price, so the two periods cannot be compared."
+            return
     comparison = f"{usd(abs(change))} {'more' if change > 0 else 'less'} than" if change else "the same as"
     yield f"{found.period} cost {usd(after.cost_usd)}, {comparison} {found.against} ({usd(before.cost_usd)})."
     for period in (found.period, found.against):

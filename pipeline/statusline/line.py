@@ -94,7 +94,7 @@ def _budget_lines(state: SessionState, lake: Lake, snapshot: Snapshot, now: date
 
 
 def _age(lake: Lake, now: datetime) -> str:
-    # Read here, since importing `build` would double the command's time.
+    # Not through `build`, which imports every step.
     last = lake.store.load(layout.state("last_refresh.json"), dict[str, float]) or {}
     age = timedelta(seconds=now.timestamp() - last.get("finished_at", now.timestamp()))
     return f"{duration(age)} old" if age > _STALE_AFTER else ""

@@ -69,3 +69,9 @@ def test_it_names_the_session_behind_a_dear_day(machine):
 def test_overlapping_periods_name_an_unpriced_request_once(machine):
     lake = use(machine, ("09-02T10:00", {"model": "mystery"}))
     assert explain(lake, during("2026-09-02"), during("2026-09").period).caveats.unpriced_events == 1
+
+
+def test_a_wholly_unpriced_day_is_not_called_cheaper(machine):
+    lake = use(machine, ("09-01T10:00", PLAIN), ("09-02T10:00", {"model": "mystery"}))
+    (sentence,) = explain(lake, during("2026-09-02")).sentences
+    assert sentence.startswith("Nothing in 2026-09-02 has a price")
