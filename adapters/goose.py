@@ -12,7 +12,7 @@ from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _ACCUMULATED = {name: f"accumulated_{name}" for name in (*_COUNTS, "cost")}
 # These providers run another agent, whose own logs hold the same requests.
-_OTHER_AGENTS = ("claude-code", "claude-acp", "codex", "codex-acp", "gemini-cli")
+_OTHER_AGENTS = ("claude-code", "claude-acp", "codex", "codex-acp", "gemini-cli", "gemini-acp")
 
 
 class Spend(Shape, kw_only=True):
@@ -88,10 +88,12 @@ def read_database(file: LogFile) -> Iterator[Entry]:
 def _entries(row: _SessionRow, model: str | None, ledger: list[_LedgerRow]) -> Iterator[Entry]:
     session = Session(row.id, row.created_at, row.working_dir, row.parent_session_id, row.session_type == "sub_agent")
     requests = [request for request in ledger if request.cost_source != "carried_forward"]
+    # Another agent may be configured with an alias for its model, which no row then has.
+    is_all_relayed = row.provider_name in _OTHER_AGENTS and all(request.model != model for request in requests)
     for request in requests:
         spend = Spend(**{name: getattr(request, name) for name in _ACCUMULATED})
         # The session names only its current provider, which may not have served an earlier model.
-        provider = row.provider_name if request.model == model else None
+        provider = row.provider_name if request.model == model or is_all_relayed else None
         yield Entry(session, from_seconds(request.created_timestamp), spend, request.id, request.model, provider)
     rest: dict[str, Any] = {
         name: max(round(max(getattr(row, name) or 0, _sum(ledger, name)) - _sum(requests, name), 9), 0)

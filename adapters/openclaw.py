@@ -48,7 +48,7 @@ def read_database(file: LogFile) -> Iterator[Transcribed]:
             for archive in database.table(table, _Archive):
                 blob = archive.archive_blob
                 if lines := file.decompress(blob) if blob and archive.encoding == "zstd" else blob:
-                    yield from _records(file, archive.session_id, filter(bytes.strip, BytesIO(lines)))
+                    yield from _records(file, archive.session_id, (line for line in BytesIO(lines) if line.strip()))
 
 
 def _records(file: LogFile, session: str | None, lines: Iterable[bytes | str]) -> Iterator[Transcribed]:

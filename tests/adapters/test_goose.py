@@ -81,8 +81,9 @@ def test_two_machines_first_sessions_of_a_day_are_two_sessions(machine, tmp_path
     assert sums(events) == {"input": 300, "output": 40}
 
 
-def test_requests_made_through_another_agent_are_left_to_its_logs(machine):
-    session(machine, 15, (100, 20, 0, 0, None), provider="claude-code")
+@pytest.mark.parametrize("configured", ["gpt-5", "default"])
+def test_requests_made_through_another_agent_are_left_to_its_logs(machine, configured):
+    session(machine, 15, (100, 20, 0, 0, None), model=configured, provider="codex-acp")
     request(machine, 1, 15, (100, 20, 0, 0, None))
     machine.events("goose")
     session(machine, 16, (107, 25, 0, 0, None), model="glm-5")
