@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import date
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
@@ -34,7 +35,7 @@ def period_choices(days: Collection[date], today: date, scope: Period) -> list[P
     def is_whole(period: Period | None) -> bool:
         return period is not None and period.within(scope) == period
 
-    label = "All time" if scope == Period() else str(scope).capitalize()
+    label = "All time" if scope == Period() else "Whole period"
     choices = [*_recent(today), PeriodChoice(ALL, label, min(days), max(days)), *_calendar(days, today)]
     return [
         choice if is_whole(choice.before) else replace(choice, before=None)
@@ -50,17 +51,17 @@ def _recent(today: date) -> Iterator[PeriodChoice]:
 
 
 def _calendar(days: Collection[date], today: date) -> Iterator[PeriodChoice]:
-    last = max(today, *days)
+    def so_far(key: str, label: str, whole: Period) -> PeriodChoice:
+        """A month or year that is not over is compared with as many days of the one before."""
+        before = whole.previous()
+        since, end, earlier = cast("tuple[date, date, date]", (whole.since, whole.until, before.since))
+        until = max(day for day in (today, *days) if day in whole) if today in whole else end
+        if until < end:
+            before = before.within(Period(until=earlier + (until - since)))
+        return PeriodChoice(key, label, since, until, before)
+
     for first in sorted({day.replace(day=1) for day in days}, reverse=True)[:_MONTHS]:
-        yield _so_far(f"{first:%Y-%m}", f"{first:%B %Y}", first, Period.of_month(first), last)
+        yield so_far(f"{first:%Y-%m}", f"{first:%B %Y}", Period.of_month(first))
     years = sorted({day.year for day in days}, reverse=True)
     for year in years[:_YEARS] if len(years) > 1 else ():
-        yield _so_far(str(year), str(year), date(year, 1, 1), Period.of_year(year), last)
-
-
-def _so_far(key: str, label: str, first: date, whole: Period, last: date) -> PeriodChoice:
-    """A month or year that is not over is compared with as many days of the one before."""
-    until, before = min(whole.until or last, last), whole.previous()
-    if until != whole.until and before.since:
-        before = before.within(Period(until=before.since + (until - first)))
-    return PeriodChoice(key, label, first, until, before)
+        yield so_far(str(year), str(year), Period.of_year(year))

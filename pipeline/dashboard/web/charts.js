@@ -59,6 +59,7 @@ function chartLayout({ step, starts }, yaxis) {
       tickformat: tick,
       hoverformat: hover,
       tickangle: 0,
+      ticklabelstandoff: 4,
       // With few steps, Plotly would put ticks between them.
       ...(starts.length <= 8 && { tickvals: starts.filter((_, place) => innerWidth > 700 || place % 2 === 0) }),
     },
@@ -83,7 +84,7 @@ function drawSpend(target, timeline, series, colors) {
     showlegend: true,
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yref: "container", yanchor: "bottom" },
   };
-  return Plotly.react(target, traces, layout, CHART_CONFIG);
+  return Plotly.newPlot(target, traces, layout, CHART_CONFIG);
 }
 
 function drawCacheHitRate(target, timeline) {
@@ -99,5 +100,5 @@ function drawCacheHitRate(target, timeline) {
     hovertemplate: "%{y:.1%}<extra></extra>",
   };
   const layout = chartLayout(timeline, { tickformat: ".0%", range: [0, 1.02], dtick: 0.25 });
-  return Plotly.react(target, [trace], layout, CHART_CONFIG);
+  return Plotly.newPlot(target, [trace], layout, CHART_CONFIG);
 }

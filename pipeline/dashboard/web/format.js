@@ -16,7 +16,10 @@ const format = {
   count: (count) => count.toLocaleString(LOCALE),
   counted: (count, noun) => `${format.count(count)} ${noun}${count === 1 ? "" : "s"}`,
   compact: (count) => COMPACT.format(count),
-  percent: (share, digits = 0) => (share === null ? "–" : `${(share * 100).toFixed(digits)}%`),
+  percent(share, digits = 0) {
+    if (share === null) return "–";
+    return share > 0 && share < 0.005 && !digits ? "<1%" : `${(share * 100).toFixed(digits)}%`;
+  },
   day: (day) => DAYS.format(new Date(day)),
   days: (since, until) => DAYS.formatRange(new Date(since), new Date(until)),
   month: (month) => MONTHS.format(new Date(month)),

@@ -5,8 +5,6 @@ const content = JSON.parse(document.getElementById("content").textContent);
 const find = (selector) => document.querySelector(selector);
 const SELECTS = ["period", "agent", "theme"];
 const PLAN_ROWS = 12;
-const SHORT_ID = 8;
-const LONG_ID = 24;
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -40,7 +38,7 @@ function change({ totals, before_usd: before }, period) {
   if (!before || totals.usd === null) return "";
   const ratio = totals.usd / before - 1;
   const dates = format.days(period.before.since, period.before.until);
-  return `${ratio < 0 ? "Down" : "Up"} ${format.percent(Math.abs(ratio))} on ${dates}`;
+  return `${ratio < 0 ? "Down" : "Up"} ${format.percent(Math.abs(ratio))} from ${dates}`;
 }
 
 function showTotals(view, period) {
@@ -73,15 +71,17 @@ function peakSentence(peak) {
 function showRanking(list, { rankings, timeline, totals }) {
   const dimension = list.dataset.ranking;
   const { rows, others, others_usd: othersUsd } = rankings[dimension];
-  const series = timeline.spend[dimension] ?? [];
-  const colors = seriesColors(series, content.leaders[dimension] ?? []);
+  const split = dimension === "branch" ? "project" : dimension;
+  const series = timeline.spend[split] ?? [];
+  const colors = seriesColors(series, content.leaders[split] ?? []);
+  const colorOf = (names) =>
+    series.length ? (colors[series.findIndex(({ name }) => name === names.at(-1))] ?? "others") : "series-0";
   const item = ([name, within], usd, color) => {
     const label = element("span", "name", name, ...(within ? [" ", element("span", "quiet", within)] : []));
-    label.title = label.textContent;
     return element("li", "", label, element("span", "number", format.usd(usd)), bar(usd / totals.usd, color));
   };
   list.replaceChildren(
-    ...rows.map(([names, usd]) => item(names, usd, colors[series.findIndex(({ name }) => name === names[0])])),
+    ...rows.map(([names, usd]) => item(names, usd, colorOf(names))),
     ...(others ? [item([format.counted(others, "other")], othersUsd, "others")] : []),
   );
 }
@@ -89,7 +89,7 @@ function showRanking(list, { rankings, timeline, totals }) {
 function showSessions({ sessions, totals }) {
   const rows = sessions.map(({ id, agent, project, model, day, events, usd }) => [
     project,
-    Object.assign(element("span", "id", id.length < LONG_ID ? id : id.slice(0, SHORT_ID)), { title: id }),
+    Object.assign(element("span", "id", id), { title: id }),
     agent,
     model,
     format.day(day),
@@ -155,14 +155,15 @@ function show() {
 
   showTotals(view, period);
   find("#timeline-title").textContent = `Spend by ${view.timeline.step}`;
-  find("#peak").textContent = peakSentence(view.peak);
+  find("#peak").textContent = view.totals.usd ? peakSentence(view.peak) : "There are no dollars to draw.";
   find("#caveats").replaceChildren(...view.caveats.map((sentence) => element("p", "", sentence)));
   for (const list of document.querySelectorAll("[data-ranking]")) showRanking(list, view);
   showSessions(view);
   showParts(view);
   if (content.plans) showPlans(period, agent);
   const series = view.timeline.spend[split];
-  drawSpend(find("#timeline"), view.timeline, series, seriesColors(series, content.leaders[split]));
+  find("#timeline").hidden = !series.length;
+  if (series.length) drawSpend(find("#timeline"), view.timeline, series, seriesColors(series, content.leaders[split]));
   drawCacheHitRate(find("#cache"), view.timeline);
 }
 
