@@ -52,6 +52,14 @@ class Normalized(NamedTuple):
     """By family and reason."""
     records: int
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """MessagePack takes these columns from a worker several times faster than pickle does."""
+        return _unpack, (msgspec.msgpack.encode(self),)
+
+
+def _unpack(data: bytes) -> Normalized:
+    return Normalized(*msgspec.msgpack.decode(data))
+
 
 def normalize_families(task: tuple[str, Adapter | None, Sequence[Family]]) -> Normalized:
     agent, adapter, families = task
