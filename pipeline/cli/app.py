@@ -37,10 +37,11 @@ class _Warnings(logging.Handler):
         click.echo(f"warning: {printable(record.getMessage())}", err=True)
 
 
-@click.group("spendlake", cls=_Commands, invoke_without_command=True)
+@click.group(
+    "spendlake", cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.option("--demo", is_flag=True, envvar="SPENDLAKE_DEMO", help="Use sample logs, in a warehouse of their own.")
 @click.option("--warehouse", metavar="PATH|URL", help="Where the warehouse is.")
-@click.help_option("-h", "--help")
 @click.version_option(__version__, message="spendlake %(version)s")
 @click.pass_context
 def cli(context: click.Context, demo: bool, warehouse: str | None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,15 +15,43 @@ from pipeline.text import markdown_safe, printable, spreadsheet_safe
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from pipeline.cli.tables import Folding
+
 F = TypeVar("F", bound=Callable[..., Any])
 Row = Sequence[object]
-_NARROWEST_NAME = 8
+_WANTS_JSON = "spendlake.wants_json"
+# What a terminal obeys and JSON need not escape.
+_UNESCAPED_CONTROLS = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 
 
 def format_option(*formats: str) -> Callable[[F], F]:
-    """`--format`, passed as `output_format`. The first is the default."""
+    """`--format`, passed as `output_format`, and `--json`, which is short for it. The first format is the default."""
+
+    def note_json(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+        context.meta[_WANTS_JSON] = is_given
+
+    def chosen(context: click.Context, _: click.Parameter, typed: str) -> str:
+        return "json" if context.meta.get(_WANTS_JSON) else typed
+
     choice = click.Choice(formats, case_sensitive=False)
-    return click.option("--format", "output_format", type=choice, default=formats[0], show_default=True)
+    long = click.option(
+        "--format", "output_format", type=choice, default=formats[0], show_default=True, callback=chosen
+    )
+    short = click.option(
+        *("-j", "--json"),
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=note_json,
+        help="The same as --format json.",
+    )
+    return lambda command: long(short(command))
+
+
+def terminal_width() -> int:
+    import shutil
+
+    return shutil.get_terminal_size().columns
 
 
 def console() -> Console:
@@ -32,16 +61,22 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
 
 
-def say(text: str = "") -> None:
+def say(text: str = "", *, indent: str = "", bold: bool = False) -> None:
     """A sentence on stdout, wrapped to the terminal."""
-    console().print(printable(text))
+    from pipeline.cli.tables import wrap
+
+    lines = wrap(printable(text), max(terminal_width() - len(indent), 2))
+    click.secho("\n".join(indent + line for line in lines), bold=bold or None)
 
 
 def print_json(value: object) -> None:
     import msgspec
 
     encoded = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode(value)
-    click.echo(msgspec.json.format(encoded))
+    document = msgspec.json.format(encoded)
+    if not document.isascii():
+        document = re.sub(_UNESCAPED_CONTROLS, lambda match: f"\\u{ord(match[0]):04x}", document.decode()).encode()
+    click.echo(document)
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Row]) -> None:
@@ -70,29 +105,19 @@ def print_table(
     figures: Collection[str] = (),
     title: str | None = None,
     footer: Row | None = None,
+    names_fold: Folding = "anywhere",
 ) -> None:
-    """Names fold to fit the terminal. The columns named in `figures` are never cut, even if the table overflows."""
-    from rich import box
-    from rich.cells import cell_len
-    from rich.table import Table
+    """Names fold to fit the terminal. The columns named in `figures` are never cut."""
+    from pipeline.cli.tables import Heading, draw
 
-    body = [[printable(_shown(cell)) for cell in row] for row in (*rows, *([footer] if footer else []))]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    least = 0
-    for index, name in enumerate(header):
-        widest = max(cell_len(text) for text in (*(row[index] for row in body), *name.split(), ""))
-        is_figure = name in figures
-        width = widest if is_figure else min(widest, _NARROWEST_NAME)
-        justify: Any = "right" if is_figure else "left"
-        table.add_column(printable(name), justify=justify, overflow="fold", width=width if is_figure else None)
-        least += width + 2
-    for number, row in enumerate(body, 1):
-        table.add_row(*row, style="bold" if footer and number == len(body) else None)
-    screen = console()
-    screen.width = max(screen.width, least - 2)
+    headings = [
+        Heading(printable(name), is_left=name not in figures, folds="never" if name in figures else names_fold)
+        for name in header
+    ]
+    cells = [[printable(_shown(cell)) for cell in row] for row in (*rows, *([footer] if footer else []))]
     if title:
-        screen.print(printable(title), style="bold")
-    screen.print(table)
+        say(title, bold=True)
+    click.echo(draw(headings, cells, terminal_width(), has_total=bool(footer)))
 
 
 def _shown(cell: object) -> str:

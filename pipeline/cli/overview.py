@@ -10,6 +10,7 @@ from rich.text import Text
 from pipeline.cli import output
 from pipeline.extract import finding
 from pipeline.lake import Lake
+from pipeline.query.dimensions import NONE
 from pipeline.text import counted, printable, usd
 from warehouse import scan
 from warehouse.schema import DAILY
@@ -24,7 +25,8 @@ def show_overview(lake: Lake, agents: Sequence[str] = ()) -> None:
     daily = scan.read(lake.store, DAILY)
     daily = daily.filter(pl.col("agent").is_in(agents)) if agents else daily
     if daily.is_empty():
-        return _say_where_it_looked(lake, agents)
+        _say_where_it_looked(lake, agents)
+        return
     today = datetime.now(lake.zone).date()
     screen = output.console()
     screen.print(_headline(daily, today, is_sample=lake.is_sample))
@@ -67,7 +69,7 @@ def _ranking(daily: pl.DataFrame, dimension: str, title: str) -> Table:
     ranked = daily.group_by(dimension).agg(_COST).sort("cost_usd", dimension, descending=[True, False], nulls_last=True)
     table = _table(title)
     for name, cost in (ranked if dimension == "agent" else ranked.head(_TOP)).iter_rows():
-        table.add_row(printable(name or "(unknown)"), usd(cost))
+        table.add_row(printable(name or NONE), usd(cost))
     return table
 
 

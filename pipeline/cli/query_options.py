@@ -43,10 +43,6 @@ _SELECTION_OPTIONS = (
     ),
     no_refresh_option,
 )
-_FORMAT_OPTIONS = (
-    output.format_option("table", "json", "csv", "markdown"),
-    click.option("-j", "--json", "as_json", is_flag=True, help="The same as --format json."),
-)
 
 
 class Request(NamedTuple):
@@ -70,7 +66,7 @@ class Request(NamedTuple):
 
 def query_options(command: Command) -> Command:
     """`selection_options`, and the choice of format."""
-    return selection_options(with_options(*_FORMAT_OPTIONS)(command))
+    return selection_options(output.format_option("table", "json", "csv", "markdown")(command))
 
 
 def selection_options(command: Command) -> Command:
@@ -115,5 +111,4 @@ def _request(options: dict[str, Any]) -> Request:
         filters["agent"] = tuple(known_agents(lake, filters["agent"]))
     query = Query(period=resolve_period(today, *bounds), filters=filters, zone=zone, mode=options.pop("mode"))
     output_format = options.pop("output_format", "table")
-    output_format = "json" if options.pop("as_json", False) else output_format
     return Request(lake, query, today, any(bounds), output_format, wants_refresh=not options.pop("no_refresh"))

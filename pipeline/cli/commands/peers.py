@@ -17,10 +17,9 @@ _FIGURES = ("1 hour", "24 hours", "7 days")
 
 @click.command("peers", short_help="Recent spend by person and machine, and who has stopped reporting.")
 @output.format_option("table", "json", "csv", "markdown")
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @click.option("--forget", metavar="MACHINE", help="Stop expecting reports from a retired machine. Its spend stays.")
 @no_refresh_option
-def command(output_format: str, as_json: bool, forget: str | None, no_refresh: bool) -> None:
+def command(output_format: str, forget: str | None, no_refresh: bool) -> None:
     """Show what each person spent on each machine in the last hour, 24 hours and 7 days.
 
     A peer is flagged when it spent over team.peer_threshold_usd in 24 hours, or has not reported for
@@ -37,7 +36,7 @@ def command(output_format: str, as_json: bool, forget: str | None, no_refresh: b
         return
     lake = open_tables(refresh=not no_refresh)
     peers, team = peer_statuses(lake), lake.settings.team
-    if as_json or output_format == "json":
+    if output_format == "json":
         output.print_json(
             {"threshold_usd": team.peer_threshold_usd, "silent_after_hours": team.silent_after_hours, "peers": peers}
         )

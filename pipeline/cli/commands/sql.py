@@ -28,5 +28,7 @@ def command(query: str, output_format: str) -> None:
             name for index, name in enumerate(columns) if any(type(row[index]) in (int, float, Decimal) for row in rows)
         }
         shown = [[round(cell, 10) if isinstance(cell, float) else cell for cell in row] for row in rows]
-        show = output.print_table if output_format == "table" else output.print_markdown
-        show(columns, shown, figures=figures)
+        if output_format == "markdown":
+            output.print_markdown(columns, shown, figures=figures)
+        else:
+            output.print_table(columns, shown, figures=figures, names_fold="at spaces")
