@@ -5,6 +5,9 @@ from pathlib import Path
 import adapters
 from adapters.kit import Host
 from pipeline.settings.loading import logs_variable
+from pipeline.sql import VIEWS
+from warehouse import layout
+from warehouse.schema import EVENTS, PRICED_EVENTS
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -54,7 +57,36 @@ def agents_page():
     )
 
 
-PAGES = {"agents.md": agents_page}
+_TABLES = """\
+# Tables
+
+<!-- Made from the schemas by `python -m tests.generated_docs`. -->
+
+Each table is plain Parquet below the warehouse's folder, and a view of the same name in `spendlake sql`.
+[Queries](queries.md) has examples. An unknown cost is null, never 0. The six token columns do not overlap, so they
+can be added.
+"""
+_TABLE_FILES = {
+    "events": layout.events_file("YYYY-MM-DD", "AGENT"),
+    "priced_events": layout.priced_file("YYYY-MM", "AGENT"),
+    "prices": layout.prices_file("VERSION"),
+}
+
+
+def tables_page():
+    sections = [_TABLES]
+    for table in VIEWS:
+        inherited = EVENTS.columns if table is PRICED_EVENTS else ()
+        lines = [f"## `{table.name}`", "", table.description, ""]
+        lines += [f"Files: `{_TABLE_FILES.get(table.name, layout.mart_file(table.name))}`.", ""]
+        lines += ["It has every column of `events`, and these.", ""] if inherited else []
+        lines += ["| column | type | meaning |", "| --- | --- | --- |"]
+        lines += [f"| `{c.name}` | `{c.kind}` | {c.description} |" for c in table.columns if c not in inherited]
+        sections.append("\n".join(lines) + "\n")
+    return "\n".join(sections)
+
+
+PAGES = {"tables.md": tables_page, "agents.md": agents_page}
 
 if __name__ == "__main__":
     for name, make in PAGES.items():
