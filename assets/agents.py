@@ -105,8 +105,9 @@ def events_asset(agent: str, adapter: Adapter | None) -> dg.AssetsDefinition:
 @explained
 def other_agents(context: dg.AssetExecutionContext, lake: LakeParam) -> dg.MaterializeResult[None]:
     """Reads each agent that has no step in this run, such as one that was first used after the graph was loaded."""
-    # The plan is the launcher's, while this process loaded the graph anew and may know more agents.
-    steps = {step.key for step in context.get_step_execution_context().execution_plan.steps}
+    # The run's steps are the launcher's, while this process loaded the graph anew and may know more agents.
+    keys = context.run.step_keys_to_execute or context.job_def.graph.node_names()
+    steps = {key.rpartition(".")[2] for key in keys}
     owners = {agent for agent in agents_in_graph(lake) if steps & {raw_name(agent), events_name(agent)}}
     if lake.is_builder:
         role.become_builder(lake)

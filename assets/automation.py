@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from assets import pending
-from assets.agents import events_name
+from assets.agents import events_name, raw_name
 from assets.jobs import BackfillConfig, backfill_job, rebuild, refresh_job
 from assets.resources import OpenLake, explained
 from pipeline import build, exports
@@ -73,7 +73,7 @@ def adapter_sensor(open_lake: OpenLake) -> dg.SensorDefinition:
                 job_name=backfill_job.name,
                 run_config=dg.RunConfig(ops={rebuild.name: BackfillConfig(agents=list(outdated))}),
             )
-        if unsynced := _unsynced_events(lake, context.instance):
+        if unsynced := _unsynced(lake, context.instance):
             return dg.RunRequest(run_key=f"refresh-{fingerprint(unsynced)}", job_name=refresh_job.name)
         return dg.SkipReason("Every agent's events are from its current adapter.")
 
@@ -112,13 +112,15 @@ def _keep_fresh(lake: Lake) -> str | None:
     return None
 
 
-def _unsynced_events(lake: Lake, instance: dg.DagsterInstance) -> dict[str, tuple[int, float]]:
-    """The agents that a backfill or the command line rebuilt, which Dagster still shows as stale."""
-    keys = {dg.AssetKey(events_name(adapter.name)): adapter for adapter in lake.adapters()}
+def _unsynced(lake: Lake, instance: dg.DagsterInstance) -> dict[str, tuple[int, float]]:
+    """What Dagster shows as stale: events that were rebuilt outside `refresh`, and `raw` of an older extraction."""
+    versions = {events_name(adapter.name): adapter.version for adapter in lake.adapters()}
+    versions |= {raw_name(adapter.name): adapter.extraction for adapter in lake.adapters()}
+    events = instance.get_latest_materialization_events(list(map(dg.AssetKey, versions)))
     return {
-        keys[key].name: (keys[key].version, event.timestamp)
-        for key, event in instance.get_latest_materialization_events(keys).items()
-        if event and _recorded(instance, key.to_user_string(), "code_version") != str(keys[key].version)
+        name: (version, event.timestamp)
+        for name, version in versions.items()
+        if (event := events.get(dg.AssetKey(name))) and _recorded(instance, name, "code_version") != str(version)
     }
 
 

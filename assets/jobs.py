@@ -22,7 +22,7 @@ refresh_job = dg.define_asset_job(
 
 class BackfillConfig(dg.Config):
     agents: list[str] = Field(default=[], description="The agents to rebuild. By default all.")
-    since: str | None = Field(default=None, description='The first UTC day, in quotes: "2026-09-01".')
+    since: str | None = Field(default=None, description="The first UTC day, such as 2026-09-01.")
     until: str | None = Field(default=None, description="The last UTC day.")
     dry_run: bool = Field(default=False, description="Report what would move, and change nothing.")
 

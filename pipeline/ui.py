@@ -1,5 +1,6 @@
 """Starts Dagster's webserver and daemon. They run in another process, since only `assets` imports Dagster."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -20,11 +21,14 @@ def instance_folder(host: Host, lake: Lake) -> Path:
 def serve(host: Host, lake: Lake, port: int) -> int:
     """Returns the server's exit code, once it has ended or Ctrl-C or SIGTERM has stopped it."""
     env = {name: value for name, value in host.env.items() if not name.startswith(("DAGSTER_", "SPENDLAKE_DEMO"))}
+    folder = str(instance_folder(host, lake))
     env |= {
-        "DAGSTER_HOME": str(instance_folder(host, lake)),
+        "DAGSTER_HOME": folder,
         "DAGSTER_DISABLE_TELEMETRY": "1",
         # Keeps a `pipeline.py` or `assets/` in the working folder from taking the place of ours, in every child.
         "PYTHONSAFEPATH": "1",
+        # Dagster drops the first entry of the path, which it takes for a script's folder.
+        "PYTHONPATH": os.pathsep.join(filter(None, (folder, env.get("PYTHONPATH")))),
     }
     if lake.is_sample:
         env["SPENDLAKE_DEMO"] = "1"

@@ -64,7 +64,8 @@ def serve(port: int, stop: threading.Event) -> None:
             if not web.is_alive():
                 raise SpendlakeError("Dagster's webserver has stopped. Start `spendlake ui` again.")
             controller.check_daemon_threads()
-            failing = _attempt([code.reload_if_changed, partial(prune, instance)], already_told=failing)
+            chores = (code.reload_if_changed, code.release_replaced, partial(prune, instance))
+            failing = _attempt(chores, already_told=failing)
 
 
 def _listen(port: int) -> socket.socket:

@@ -13,7 +13,7 @@ from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 from assets.automation import UNFINISHED
 from warehouse.errors import SpendlakeError
 
-RUNS_KEPT = 200
+RUNS_KEPT = 100
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import httpx
 from dagster._core.errors import DagsterUserCodeUnreachableError
 from dagster._core.remote_representation.code_location import GrpcServerCodeLocation
 from dagster._core.workspace.context import WorkspaceProcessContext
+from dagster._core.workspace.workspace import CodeLocationEntry
 
 import adapters
 import pipeline
@@ -34,6 +35,7 @@ class Location:
     def __init__(self, workspace: WorkspaceProcessContext, url: str, loaded_from: object) -> None:
         self._workspace, self._url, self._loaded_from = workspace, url, loaded_from
         (self._name,) = workspace.code_location_names
+        self._in_use = self._entry.code_location
 
     def reload_if_changed(self) -> None:
         inputs = graph_inputs()
@@ -43,8 +45,14 @@ class Location:
             self.require_loaded()
             self.run_new_assets()
 
+    def release_replaced(self) -> None:
+        """After a reload, Dagster keeps the old code server alive until a garbage collection that may be days away."""
+        replaced, self._in_use = self._in_use, self._entry.code_location
+        if replaced and replaced is not self._in_use:
+            replaced.cleanup()
+
     def require_loaded(self) -> None:
-        if error := self._workspace.get_current_workspace().code_location_entries[self._name].load_error:
+        if error := self._entry.load_error:
             raise SpendlakeError(f"Dagster cannot load the assets: {printable(error.message.strip())}")
 
     def run_new_assets(self) -> None:
@@ -62,9 +70,13 @@ class Location:
             request = {"query": _LAUNCH, "variables": {"selector": selector}}
             httpx.post(f"{self._url}/graphql", json=request, trust_env=False, timeout=120).raise_for_status()
 
+    @property
+    def _entry(self) -> CodeLocationEntry:
+        return self._workspace.get_current_workspace().code_location_entries[self._name]
+
     def _has_no_server(self) -> bool:
         """The code server ends by itself when it misses its heartbeats, as it can while a laptop sleeps."""
-        location = self._workspace.get_current_workspace().code_location_entries[self._name].code_location
+        location = self._entry.code_location
         if not isinstance(location, GrpcServerCodeLocation):
             return True
         try:

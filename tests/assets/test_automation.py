@@ -3,14 +3,16 @@ from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import dagster as dg
+import msgspec
 import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
 from dagster._core.loader import LoadingContextForTest
 
+import adapters
 from assets import automation
 from pipeline import build, exports
 from pipeline.team import heartbeat
-from tests.assets.support import use_claude, use_codex
+from tests.assets.support import reported, use_claude, use_codex
 from tests.logs import claude_answer, claude_path
 from tests.servers import free_ports
 
@@ -119,3 +121,12 @@ def test_after_the_command_line_rebuilt_an_agent_the_sensor_only_refreshes(curre
     machine.refresh()
     assert machine.table("daily")["cache_read_tokens"].sum() == 0
     assert current.sense().job_name == "refresh"
+
+
+def test_a_new_extraction_has_the_logs_read_again(current, machine):
+    claude = adapters.get("claude")
+    machine.adapters["claude"] = msgspec.structs.replace(claude, extraction=claude.extraction + 1)
+    assert stale(current) == {"claude_raw"}
+    shown = reported(current.execute(current.sense().job_name))
+    assert (shown["claude_raw"]["files_read"], shown["codex_raw"]["files_read"]) == (1, 0)
+    assert (stale(current), current.sense(), machine.table("events").height) == (set(), None, 3)

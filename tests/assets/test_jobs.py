@@ -42,16 +42,14 @@ def test_a_backfill_replaces_rows_after_the_logs_are_gone_and_reports_what_moved
     assert moved(dagster.backfill())["days_moved"] == 0
 
 
-def test_dates_bound_the_days_that_are_rewritten(dagster, machine):
+def test_dates_choose_the_days_that_are_rewritten(dagster, machine):
     use_claude(machine)
     machine.refresh()
-    first, second = sorted(machine.warehouse.glob("events/*/*/data.parquet"))
-    sound = second.read_bytes()
-    first.write_bytes(bytes(first.stat().st_size))
-    second.write_bytes(bytes(len(sound)))
-    dagster.backfill(since="2026-09-01", until="2026-09")
-    assert second.read_bytes() == sound
-    assert machine.table("events").height == 2
+    files = sorted(machine.warehouse.glob("events/*/*/data.parquet"))
+    sound = [path.read_bytes() for path in files]
+    files[1].write_bytes(bytes(len(sound[1])))
+    assert moved(dagster.backfill(since="2026-09-02", until="2026-09"))["days_rewritten"] == 1
+    assert [path.read_bytes() for path in files] == sound
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@ import json
 
 import msgspec
 import pytest
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import create_execution_plan, execute_run
 
 import adapters
 from pipeline.importing.step import import_file
@@ -81,9 +83,13 @@ def test_unpriced_usage_is_not_plotted_as_zero(dagster, machine):
 
 def test_an_agent_first_used_after_the_graph_was_loaded_is_read(dagster, machine):
     use_claude(machine)
-    job = dagster.defs.resolve_job_def("refresh")
+    launched = dagster.defs.resolve_job_def("refresh")
+    run = dagster.instance.create_run_for_job(launched, execution_plan=create_execution_plan(launched))
     use_codex(machine)
-    assert reported(dagster.execute(job))["other_agents"]["agents"] == "codex"
+    # The run's process loads the graph anew, and executes only the steps that were launched.
+    result = execute_run(InMemoryJob(dagster.defs.resolve_job_def("refresh")), run, dagster.instance)
+    assert result.success
+    assert reported(result)["other_agents"]["agents"] == "codex"
     assert set(machine.table("daily")["agent"]) == {"claude", "codex"}
 
 

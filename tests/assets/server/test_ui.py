@@ -44,6 +44,9 @@ class Server:
 
         return wait_until(poll, what, PATIENCE)
 
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
     def post(self, query, **headers):
         return httpx.post(f"{self.url}/graphql", json={"query": query}, headers=headers, trust_env=False, timeout=120)
 
@@ -86,6 +89,7 @@ def test_unattended_from_a_scheduled_run_to_a_sensors_backfill(machine, tmp_path
     use_claude(machine)
     with serving(machine) as server:
         server.wait_for_run("refresh")
+        (first_code_server,) = psutil.Process(server.process.pid).children()[0].children()
         machine.append(claude_path(), claude_answer(3))
         server.wait_for_run("refresh", "spendlake/reason", "new_logs")
         server.wait_for_run("refresh", "dagster/schedule_name", "refresh_schedule")
@@ -104,7 +108,8 @@ def test_unattended_from_a_scheduled_run_to_a_sensors_backfill(machine, tmp_path
         assert sums(machine.table("daily").filter(agent="claude")) == {"input": 13_000, "output": 300}
         assert machine.table("daily")["cost_usd"].sum() == pytest.approx(2 * 0.0045 + 0.0345 + 0.00315)
 
-        children = psutil.Process(server.process.pid).children(recursive=True)
+        server.wait_until(lambda: not is_alive(first_code_server), "the replaced code server to end")
+        children = server.children()
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
         wait_until(lambda: not any(map(is_alive, children)), "every process to end")
