@@ -1,0 +1,133 @@
+import json
+import socket
+
+import pytest
+from msgspec.structs import replace
+
+from adapters import claude
+from pipeline import __version__, build, role
+from pipeline.team.collector import run_collector
+from tests.logs import claude_answer, claude_path, codex_count, codex_path, codex_start, codex_usage
+from tests.support import Machine
+from warehouse import layout, raw
+from warehouse.errors import SpendlakeError
+
+NEXT_CLAUDE = replace(claude.ADAPTER, extraction=claude.ADAPTER.extraction + 1)
+
+
+@pytest.fixture
+def laptop(machine):
+    machine.append(claude_path(), claude_answer(1, cwd="/clients/initech/app", branch="fix/layoffs"))
+    return machine
+
+
+@pytest.fixture
+def builder(tmp_path):
+    return Machine(tmp_path, "builder")
+
+
+def edit_descriptor(builder, **changes):
+    path = builder.warehouse / layout.DESCRIPTOR
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_collect_writes_only_its_own_folder_and_says_what_it_did(laptop):
+    assert laptop.cli("collect").stdout.splitlines() == [
+        "claude: 1 new record from 1 file.",
+        f"Reported as person-1 to {laptop.warehouse}/raw/machine=laptop-a",
+    ]
+    written = {path.relative_to(laptop.warehouse).parts[:2] for path in laptop.warehouse.rglob("*") if path.is_file()}
+    assert written == {("raw", "machine=laptop-a")}
+    again = json.loads(laptop.cli("collect", "--agent", "claude", "--format", "json").stdout)
+    assert (again["machine"], again["agents"][0]["records"]) == ("laptop-a", 0)
+    assert "no agent 'nobody'" in laptop.cli("collect", "--agent", "nobody", code=2).stderr
+
+
+def test_collect_does_not_wait_for_the_builder(laptop, builder):
+    store = builder.lake().store
+    with store.lock("builder"), store.lock("agent-claude"), store.lock("marts"):
+        assert run_collector(laptop.lake())[0].records == 1
+
+
+def test_a_wrong_setup_shows_before_there_are_logs(machine):
+    machine.warehouse.write_text("a file, not a folder")
+    with pytest.raises(SpendlakeError, match="the warehouse at"):
+        run_collector(machine.lake())
+
+
+def test_two_laptops_with_one_host_name_get_lasting_names_of_their_own(tmp_path, monkeypatch):
+    laptops = [Machine(tmp_path, name) for name in ("one", "two")]
+    for laptop in laptops:
+        del laptop.env["SPENDLAKE_MACHINE"]
+    monkeypatch.setattr(socket, "gethostname", lambda: "MacBook-Pro.local")
+    names = [laptop.lake().machine for laptop in laptops]
+    assert len(set(names)) == 2
+    assert all(name.startswith("macbook-pro-") for name in names)
+    monkeypatch.setattr(socket, "gethostname", lambda: "dhcp-17")
+    assert [laptop.lake().machine for laptop in laptops] == names
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_paths_and_branches_can_stay_on_the_laptop(laptop, builder, is_hidden):
+    laptop.env["SPENDLAKE_HIDE_PATHS"] = str(is_hidden).lower()
+    run_collector(laptop.lake())
+    builder.refresh()
+    stored = builder.stored_text()
+    assert [secret in stored for secret in ("initech", "layoffs", str(laptop.home))] == [not is_hidden] * 3
+    assert builder.table("daily").select("project", "cost_usd").rows() == [("app", 0.0045)]
+
+
+def test_another_machine_builds_only_when_told_to_take_over(laptop, builder):
+    builder.refresh()
+    assert laptop.refresh().priced is None
+    assert laptop.table("events").is_empty()
+    assert build.refresh(laptop.lake(), take_over=True).priced.rows == 1
+    with pytest.raises(SpendlakeError, match="The machine laptop-a builds"):
+        role.become_builder(builder.lake())
+
+
+def test_an_older_collector_counts_and_is_told_to_upgrade(laptop, builder, caplog):
+    builder.adapters["claude"] = NEXT_CLAUDE
+    builder.refresh()
+    edit_descriptor(builder, spendlake_version="99.0.0")
+    run_collector(laptop.lake())
+    assert f"The builder runs spendlake 99.0.0, and this is {__version__}" in caplog.text
+    edit_descriptor(builder, spendlake_version=__version__)
+    assert builder.refresh().priced.rows == 1
+    laptop.adapters["claude"] = NEXT_CLAUDE
+    assert run_collector(laptop.lake())[0].records == 1
+    assert builder.refresh().priced.rows == 1
+
+
+def test_a_collector_stops_at_a_newer_format(laptop, builder):
+    builder.refresh()
+    edit_descriptor(builder, format_version=layout.FORMAT_VERSION + 1, spendlake_version="99.0.0")
+    with pytest.raises(SpendlakeError, match=r"from spendlake 99\.0\.0.*upgrade"):
+        run_collector(laptop.lake())
+    assert laptop.lake().store.sizes("raw") == {}
+
+
+@pytest.mark.parametrize("newer", [NEXT_CLAUDE, replace(claude.ADAPTER, name="novel")], ids=["extraction", "agent"])
+def test_a_newer_collectors_data_waits_for_the_builders_upgrade(laptop, builder, caplog, newer):
+    builder.append(codex_path(), *codex_start(), codex_count(codex_usage(1000, 0, 100)))
+    laptop.adapters[newer.name] = newer
+    run_collector(laptop.lake(), [newer.name])
+    for _ in range(2):
+        caplog.clear()
+        assert builder.refresh().priced.rows == 1
+        assert "data from laptop-a waits unread" in caplog.text
+        assert "Upgrade the builder" in caplog.text
+    builder.adapters[newer.name] = newer
+    caplog.clear()
+    assert builder.refresh().priced.rows == 2
+    assert "Upgrade" not in caplog.text
+
+
+def test_a_batch_of_a_newer_format_waits_and_is_not_taken_for_damage(laptop, builder, caplog, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(raw.layout, "FORMAT_VERSION", layout.FORMAT_VERSION + 1)
+        run_collector(laptop.lake())
+    before = builder.lake().store.sizes("raw")
+    assert builder.refresh().priced.rows == 0
+    assert "Upgrade the builder" in caplog.text
+    assert builder.lake().store.sizes("raw") == before
