@@ -25,6 +25,7 @@ from adapters.formats.claude_totals import DatedState, unlogged
 from adapters.kit import Adapter, Group, Host, JsonLines, Log, Numbers, Record, Usage
 
 Key = tuple[str | int, ...]
+Prompt = tuple[str | int | None, ...]
 _BILLING: dict[str | None, Literal["api", "subscription"]] = {"key": "api", "token": "api", "login": "subscription"}
 _PROVIDER_ID_LENGTH = len("msg_") + 20
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
@@ -50,7 +51,7 @@ class _Family:
         self.requests: dict[Key, _Request] = {}
         self.states: list[DatedState] = []
         self.request_times: defaultdict[str | None, list[datetime]] = defaultdict(list)
-        self.results: dict[tuple[str | int | None, ...], Numbers] = {}
+        self.results: defaultdict[Prompt, dict[int, Numbers]] = defaultdict(dict)
         self.searches: dict[str, int] = {}
         self.routes: dict[str | None, Route] = {}
         self.requested_models: dict[str | None, str] = {}
@@ -84,7 +85,7 @@ class _Family:
                     call_models[record.uuid] = record.model or call_models.get(record.follows)
                     latest_call_model = record.model or latest_call_model
                 case SubagentResult():
-                    self.results[_prompt(record.session, record.usage)] = record.usage
+                    self.results[_prompt(record.session, record.usage)][record.usage["output_tokens"]] = record.usage
                 case Searches():
                     self.searches[record.tool_use_id] = record.count
 
@@ -104,11 +105,10 @@ class _Family:
             request.tools = request.tools | line.tools if request.tools else line.tools
 
     def usages(self) -> Iterator[Usage]:
+        repairs = self._repairs() if self.results else {}
         for key, request in self.requests.items():
-            usage = output = request.usage
-            if self.results and (result := self.results.get(_prompt(request.first.session, usage))):
-                output = max(usage, result, key=lambda numbers: numbers.count("output_tokens"))
-            row = self._usage(key, request, request.model, usage, output)
+            usage = request.usage
+            row = self._usage(key, request, request.model, usage, repairs.get(key, usage))
             row.cost_usd_provided = request.first.cost or None
             if request.tools:
                 row.tools = list(request.tools.values())
@@ -118,6 +118,19 @@ class _Family:
             for index, step in enumerate(usage.parts("iterations")) if usage.get("iterations") else ():
                 if step.label("type") == "advisor_message":  # The other entries repeat the top level.
                     yield self._usage((*key, "advisor", index), request, step.label("model"), step, step)
+
+    def _repairs(self) -> dict[Key, Numbers]:
+        """For a subagent's last request that kept a placeholder, its result. Parallel ones can have equal prompts."""
+        alike: defaultdict[Prompt, dict[Key, int]] = defaultdict(dict)
+        for key, request in self.requests.items():
+            alike[_prompt(request.first.session, request.usage)][key] = request.usage.count("output_tokens")
+        repairs = {}
+        for prompt, results in self.results.items():
+            unclaimed = sorted(results.keys() - alike[prompt].values())
+            for key, output in sorted(alike[prompt].items(), key=lambda item: item[1]):
+                if output not in results and unclaimed and unclaimed[-1] > output:
+                    repairs[key] = results[unclaimed.pop()]
+        return repairs
 
     def _usage(self, key: Key, request: _Request, model: str | None, usage: Numbers, output: Numbers) -> Usage:
         answer, count, label = request.first, usage.count, usage.label
@@ -161,7 +174,7 @@ def _key(answer: Answer) -> Key:
     return answer.id, answer.usage.count("input_tokens"), answer.usage.count("cache_read_input_tokens")
 
 
-def _prompt(session: str | None, usage: Numbers) -> tuple[str | int | None, ...]:
+def _prompt(session: str | None, usage: Numbers) -> Prompt:
     return session, *map(usage.count, MAIN_COUNTS[:3])
 
 
@@ -169,9 +182,20 @@ def _aware(time: datetime) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def _keep_starting_folders(requests: list[Usage]) -> None:
+    """A line's folder follows the shell's `cd`, and `shop/src` is still the project `shop`."""
+    if len({request.project_path for request in requests}) > 1:
+        starts: dict[str | None, str] = {}
+        for request in sorted(requests, key=lambda request: request.timestamp):
+            if folder := request.project_path:
+                start = starts.setdefault(request.session_id, folder)
+                request.project_path = start if folder.startswith((f"{start}/", f"{start}\\")) else folder
+
+
 def normalize(group: Group) -> list[Usage]:
     family = _Family(group.logs)
     requests = list(family.usages())
+    _keep_starting_folders(requests)
     if family.states:
         requests += list(unlogged(family.states, family.request_times, requests, family.requested_models))
     return requests
@@ -181,10 +205,11 @@ def links(records: Sequence[Record]) -> Iterator[str]:
     """Files belong together if they share a session, the start of a running total, or their first answer."""
     answers = [record for record in records if type(record) is Answer]
     states = [record for record in records if type(record) is CostState]
-    yield from (f"session {session}" for session in {record.session for record in (*answers, *states)} if session)
+    sessions = {answer.session for answer in answers} | {state.session for state in states}
+    sessions |= {record.session for record in records if type(record) is SubagentResult}
+    yield from (f"session {session}" for session in sessions if session)
     yield from (f"started {state.started}" for state in states if state.started)
     yield from (f"answer {_key(answer)}" for answer in answers[:1])
-    yield from (f"session {record.session}" for record in records if type(record) is SubagentResult and record.session)
 
 
 def roots(host: Host) -> list[Path]:
@@ -207,6 +232,7 @@ ADAPTER = Adapter(
             patterns=("projects/**/*.jsonl", "projects/**/*.jsonl.record", "-*/**/*.jsonl", "-*/**/*.jsonl.record"),
             line=claude_records.Line,
             keep=claude_records.keep,
+            incidental=claude_records.INCIDENTAL,
         ),
     ),
     records=claude_records.RECORDS,

@@ -1,6 +1,6 @@
 """Codex CLI: a rollout file for each session, in which one request can be logged twice and repeated many times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -192,7 +192,8 @@ def _session(meta: _Payload) -> Session:
 class _Rollout:
     """Follows one file, since what a line means depends on those before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, parents: Mapping[str, str]) -> None:
+        self.parents = parents
         self.requests: list[Usage] = []
         self.session: Session | None = None
         self.scope: str | None = None
@@ -230,7 +231,7 @@ class _Rollout:
                 case Session():
                     # Later ones are copies from ancestors, whose requests follow.
                     self.session = self.session or record
-                    self.scope = record.forked_from or record.id
+                    self.scope = _first_ancestor(record.id, self.parents)
                 case Tier():
                     self.tier = record.name
                 case Plan():
@@ -294,10 +295,25 @@ def _counts(usage: Numbers) -> tuple[int, ...]:
     return tuple(map(usage.count, _COUNTS))
 
 
+def _first_ancestor(session: str, parents: Mapping[str, str]) -> str:
+    """A migration drops the copied `session_meta` lines that would name it."""
+    for _ in parents:
+        if session not in parents:
+            break
+        session = parents[session]
+    return session
+
+
+def links(records: Sequence[Record]) -> Iterator[str]:
+    sessions = (record for record in records if type(record) is Session)
+    return (f"session {name}" for session in sessions for name in (session.id, session.forked_from) if name)
+
+
 def normalize(group: Group) -> Iterator[Usage]:
+    parents = {session.id: session.forked_from for session in group.of(Session) if session.forked_from}
     # Of equal rows the first wins, and the fullest reading of a file knows most.
     for log in sorted(group.logs, key=lambda log: -len(log.records)):
-        yield from _Rollout().read(log.records)
+        yield from _Rollout(parents).read(log.records)
 
 
 def roots(host: Host) -> list[Path]:
@@ -321,10 +337,12 @@ ADAPTER = Adapter(
             ),
             line=_Line,
             keep=keep,
+            incidental=frozenset({"rate_limits", "git", "cwd", "name", "role", "model_provider", "thread_settings"}),
             # Archiving and compression change the path, and keep the id in the name.
             group=lambda path: path.name.removesuffix(".zst"),
         ),
     ),
     records=Session | TurnStarted | Turn | Tier | Output | Compacted | Plan | Response | TokenCount,
     normalize=normalize,
+    links=links,
 )

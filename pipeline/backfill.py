@@ -18,8 +18,8 @@ class Totals(msgspec.Struct, frozen=True):
     events: int = 0
     tokens: int = 0
     cost_usd: float | None = None
-    tokens_by_class: tuple[int, ...] = (0,) * len(TOKEN_COLUMNS)
-    """In the order of the table's columns. A new mapping can move tokens and leave their sum."""
+    tokens_by_class: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(TOKEN_COLUMNS, 0))
+    """A new mapping can move tokens and leave their sum."""
 
 
 class DayChange(msgspec.Struct):
@@ -76,6 +76,6 @@ def _totals(lake: Lake) -> dict[tuple[date, str], Totals]:
             sums = days.agg(pl.len(), scan.sum_usd("cost_usd").alias("cost_usd"), pl.col(TOKEN_COLUMNS).sum())
             for day, events, cost, *tokens in sums.collect().iter_rows():
                 totals[day, layout.partition_value(key, "agent") or ""] = Totals(
-                    events, sum(tokens), cost, tuple(tokens)
+                    events, sum(tokens), cost, dict(zip(TOKEN_COLUMNS, tokens, strict=True))
                 )
     return totals

@@ -1,5 +1,6 @@
 """The steps in order. The Dagster assets call the same steps, one each."""
 
+import logging
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ import msgspec
 
 import adapters
 from pipeline import prices, role, workers
-from pipeline.events.state import batches_by_agent
+from pipeline.events.state import batches_by_agent, load_manifest
 from pipeline.events.step import EventsReport, build_events
 from pipeline.extract.step import ExtractReport, extract
 from pipeline.lake import Lake
@@ -23,6 +24,8 @@ from warehouse.errors import SpendlakeError
 from warehouse.local_store import LocalStore
 from warehouse.overlay_store import OverlayStore
 from warehouse.store import Store
+
+log = logging.getLogger(__name__)
 
 
 class RefreshReport(msgspec.Struct):
@@ -46,11 +49,19 @@ def refresh(lake: Lake, agents: Sequence[str] = (), *, take_over: bool = False) 
     """Reads what is new in the logs and, on the builder, brings every table up to date. It exports nothing."""
     try:
         if not (lake.is_builder or take_over):
-            return RefreshReport(collect(lake, agents))
+            report = RefreshReport(collect(lake, agents))
+            _warn_of_waiting_batches(lake)
+            return report
         role.become_builder(lake, take_over=take_over)
         return build_tables(lake, collect(lake, agents), agents)
     finally:
         workers.release()
+
+
+def _warn_of_waiting_batches(lake: Lake) -> None:
+    own = layout.raw_batches_by_agent(lake.store.sizes(layout.raw_prefix(lake.machine)))
+    if lake.descriptor and any(set(own[agent]) - set(load_manifest(lake.store, agent).batches) for agent in own):
+        log.warning("This machine's latest usage is not in the tables until %s builds them.", lake.descriptor.builder)
 
 
 def collect(lake: Lake, agents: Sequence[str] = ()) -> list[ExtractReport]:
@@ -72,7 +83,8 @@ def build_tables(
 ) -> RefreshReport:
     report = RefreshReport(extracted)
     stored = batches_by_agent(lake.store)
-    chosen = [agent for agent in stored if not agents or agent in agents]
+    # An agent whose build was cut short is finished too, since the marts sum all agents.
+    chosen = [agent for agent in stored if not agents or agent in agents or not load_manifest(lake.store, agent).recipe]
     for agent in chosen:
         events = build_events(lake, agent, batches=stored[agent], rebuild=rebuild, since=since, until=until)
         if events.lost_batches and (adapter := lake.adapter(agent)) and extract(lake, adapter).batches:

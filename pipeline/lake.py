@@ -26,7 +26,8 @@ class Lake:
         self.host = host
         self.settings = settings
         self.is_sample = is_sample
-        location = settings.warehouse or str(data_folder(host) / "warehouse")
+        self._default_location = str((data_folder(host) / "warehouse").absolute())
+        location = settings.warehouse or self._default_location
         self.store: Store = open_store(location if "://" in location else str(host.expand(location)))
         self.progress = Progress()
         self.replaced_adapters: dict[str, Adapter] = {}
@@ -52,8 +53,13 @@ class Lake:
         return read_descriptor(self.store)
 
     @property
+    def is_private(self) -> bool:
+        """The warehouse in the default place is this machine's, under whatever name it goes."""
+        return self.store.location == self._default_location
+
+    @property
     def is_builder(self) -> bool:
-        return self.descriptor is None or self.descriptor.builder == self.machine
+        return self.descriptor is None or self.descriptor.builder == self.machine or self.is_private
 
     @property
     def zone(self) -> ZoneInfo:

@@ -42,7 +42,7 @@ def _check(lake: Lake, stored: Descriptor | None, *, take_over: bool) -> bool:
     """Whether the warehouse already names this machine, with these settings."""
     if stored is None:
         return False
-    if stored.builder != lake.machine and not take_over:
+    if stored.builder != lake.machine and not (take_over or lake.is_private):
         raise SpendlakeError(not_the_builder(stored))
     if _release(stored.spendlake_version) > _release(__version__):
         raise SpendlakeError(

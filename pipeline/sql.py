@@ -51,6 +51,8 @@ def query(store: Store, sql: str) -> Result:
 
 def _execute(store: Store, sql: str, *, copy: bool) -> Result:
     with _connect(store, sql, copy=copy) as connection:
+        if not connection.extract_statements(sql):
+            raise SpendlakeError("The query is empty.")
         cursor = connection.execute(sql)
         columns = [column[0] for column in cursor.description or ()]
         return Result(columns, cursor.fetchall() if columns else [])
@@ -73,7 +75,7 @@ def _paths(store: Store, table: Table, scratch: Path, *, copy: bool) -> list[Pat
     if table in MARTS:
         keys = [key for key in store.sizes("marts") if key == layout.mart_file(table.name)]
     else:
-        keys = [key for key in store.sizes(table.name) if key.endswith(".parquet")]
+        keys = [key for key in store.sizes(table.name) if layout.is_partition(key)]
     if isinstance(store, LocalStore) and not copy and not re.search(r"[*?\[]", store.location):
         return [store.root / key for key in keys]
     paths = []

@@ -17,6 +17,8 @@ from pipeline.lake import Lake
 from pipeline.settings.loading import config_file, logs_variable
 from warehouse import layout
 from warehouse.descriptor import Descriptor
+from warehouse.errors import DamagedFileError
+from warehouse.schema import EVENTS, MONTHLY
 
 
 class AgentInfo(msgspec.Struct):
@@ -90,16 +92,20 @@ def status(lake: Lake) -> Status:
         agents=[],
         skipped=reading_so_far(lake.store).skipped,
         unreadable={},
-        unpriced=_unpriced(lake),
+        unpriced=[],
         quarantined=list(lake.store.sizes(layout.QUARANTINE)),
     )
-    stored = batches_by_agent(lake.store)
+    try:
+        result.unpriced = _unpriced(lake)
+    except DamagedFileError:
+        result.unreadable[layout.mart_file(MONTHLY.name)] = "damaged: run `spendlake backfill`"
+    stored, sizes = batches_by_agent(lake.store), lake.store.sizes(EVENTS.name)
     for agent in sorted({*stored, *(adapter.name for adapter in lake.adapters())}):
-        _add_agent(result, lake, agent, stored.get(agent))
+        _add_agent(result, lake, agent, stored.get(agent), sizes)
     return result
 
 
-def _add_agent(result: Status, lake: Lake, agent: str, batches: list[str] | None) -> None:
+def _add_agent(result: Status, lake: Lake, agent: str, batches: list[str] | None, sizes: dict[str, int]) -> None:
     adapter = lake.adapter(agent)
     files, unreadable = find_logs(lake, adapter) if adapter else ([], {})
     result.unreadable |= unreadable | {
@@ -112,6 +118,8 @@ def _add_agent(result: Status, lake: Lake, agent: str, batches: list[str] | None
         state = "turned off"
     elif adapter and has_new_logs(lake, adapter):
         state = "new logs"
+    elif manifest.recipe and any(sizes.get(key) != entry.size for key, entry in manifest.files.items()):
+        state = "needs backfill"
     elif manifest.too_new:
         state = "needs upgrade"
     else:
@@ -129,14 +137,13 @@ def _add_agent(result: Status, lake: Lake, agent: str, batches: list[str] | None
         )
     )
     reasons = sum(map(Counter, manifest.skipped.values()), Counter[str]())
-    result.skipped += [SkippedLines("", agent, "raw/", reason, count) for reason, count in reasons.items()]
+    result.skipped += [SkippedLines(None, agent, None, reason, count) for reason, count in reasons.items()]
 
 
 def _unpriced(lake: Lake) -> list[UnpricedModel]:
     import polars as pl
 
     from warehouse import scan
-    from warehouse.schema import MONTHLY
 
     counts = scan.read(lake.store, MONTHLY).group_by("agent", "model").agg(events=pl.col("unpriced_events").sum())
     ranked = counts.filter(pl.col("events") > 0).sort("events", "agent", "model", descending=[True, False, False])

@@ -46,13 +46,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_commands_that_are_shown_have_those_flags():
-    lines = [line for page in (README, *DOCS.rglob("*.md")) for block in blocks(page, "sh") for line in block.split("\n")]
-    shown = [re.split(r" [|>&]", line)[0] for line in lines if line.startswith("spendlake ") and line[-1] != "\\"]
+    script = "".join(block for page in (README, *DOCS.rglob("*.md")) for block in blocks(page, "sh"))
+    shown = re.findall(r"""^spendlake ((?:"[^"]*"|'[^']*'|[^"'|>&#\n])+)""", script.replace("\\\n", ""), re.MULTILINE)
     assert len(shown) > 20
     for line in shown:
-        command, arguments = cli, shlex.split(line, comments=True)[1:]
+        command, arguments = cli, shlex.split(line)
         while True:
-            context = command.context_class(command, help_option_names=["-h", "--help"], **command.context_settings)
+            context = command.context_class(command, **command.context_settings)
             _, arguments, _ = command.make_parser(context).parse_args(arguments)
             if not (isinstance(command, click.Group) and arguments):
                 break

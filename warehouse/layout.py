@@ -39,6 +39,11 @@ def mart_file(name: str) -> str:
     return f"marts/{name}.parquet"
 
 
+def is_partition(key: str) -> bool:
+    """Not a stray file, such as the copy that a sync tool leaves after a conflict."""
+    return key.endswith("/data.parquet")
+
+
 def state(*parts: str) -> str:
     """The builder's own notes, outside every table's folder."""
     return "/".join(("state", *parts))

@@ -13,6 +13,7 @@ from warehouse.errors import SpendlakeError
 from warehouse.store import LOCK_WAIT_SECONDS, Store
 
 _TEMPORARY = "_tmp"
+_NAME_BYTES = 12
 _ABANDONED_AFTER_SECONDS = 3600
 _HOLD_OPEN_ABOVE_BYTES = 2**22
 
@@ -29,7 +30,7 @@ class LocalStore(Store):
 
     def write(self, key: str, data: bytes) -> None:
         target = self.root / key
-        temporary = self._temporary_folder(key) / os.urandom(12).hex()
+        temporary = self._temporary_folder(key) / os.urandom(_NAME_BYTES).hex()
         with self._explained("write to"):
             self._make_folder(temporary.parent)
             try:
@@ -108,7 +109,8 @@ class LocalStore(Store):
 
     def _sweep(self) -> None:
         """Removes the temporary files of killed runs."""
-        for path in (*self.root.glob(f"{_TEMPORARY}/*"), *self.root.glob(f"{layout.RAW}/*/_state/{_TEMPORARY}/*")):
+        ours = f"{_TEMPORARY}/{'[0-9a-f]' * 2 * _NAME_BYTES}"
+        for path in (*self.root.glob(ours), *self.root.glob(f"{layout.RAW}/*/_state/{ours}")):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     path.unlink()

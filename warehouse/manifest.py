@@ -8,6 +8,8 @@ from warehouse import layout
 from warehouse.digest import fingerprint
 from warehouse.store import Store
 
+_NAME = "manifest.json"
+
 
 class FileEntry(msgspec.Struct, array_like=True, frozen=True):
     digest: str
@@ -24,10 +26,10 @@ class Manifest(msgspec.Struct):
 
     @classmethod
     def load(cls, store: Store, *name: str) -> Self:
-        return store.load(layout.state(*name, "manifest.json"), cls) or cls()
+        return store.load(layout.state(*name, _NAME), cls) or cls()
 
     def save(self, store: Store, *name: str) -> None:
-        store.save(layout.state(*name, "manifest.json"), self)
+        store.save(layout.state(*name, _NAME), self)
 
     def begin(self, store: Store, *name: str) -> None:
         """Records that the files can no longer be trusted, until the next `save`."""
@@ -41,3 +43,8 @@ class Manifest(msgspec.Struct):
     def content(self) -> str:
         """Changes exactly when the files do."""
         return fingerprint({key: entry.digest for key, entry in self.files.items()})
+
+
+def agents_with_manifest(store: Store, table: str) -> list[str]:
+    paths = (key.split("/") for key in store.sizes(layout.state(table)))
+    return sorted(parts[2] for parts in paths if parts[3:] == [_NAME])

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -85,10 +85,10 @@ def _remove(store: Store, key: str, frame: pl.DataFrame, *, is_new: bool) -> _Pr
 def read_verified(store: Store, files: Mapping[str, FileEntry]) -> pl.DataFrame:
     """The rows of files that must be as their manifest recorded them."""
     streams = store.snapshots(files)
-    contents = []
+    contents: list[IO[bytes]] = []
     for key, entry in files.items():
         data = streams[key].read() if key in streams else b""
         if digest(data) != entry.digest:
             raise DamagedFileError(key)
         contents.append(io.BytesIO(data))
-    return pl.scan_parquet(list(contents), hive_partitioning=False).collect().rechunk()
+    return pl.scan_parquet(contents, hive_partitioning=False).collect().rechunk()

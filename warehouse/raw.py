@@ -67,7 +67,7 @@ def summarize(key: str, data: bytes) -> Summary | None:
         metadata = pl.read_parquet_metadata(io.BytesIO(data))
         if int(metadata["format_version"]) > layout.FORMAT_VERSION:
             return Summary(metadata["spendlake_version"], None)
-        columns = ["group", "links", "count", "kind", "extraction"]
+        columns = ["group", "links", "count", "kind", "extraction", "source", "position", "read_at"]
         return Summary(metadata["spendlake_version"], pl.read_parquet(data, columns=columns))
     except (*PARQUET_ERRORS, KeyError, ValueError):
         return None

@@ -21,7 +21,7 @@ _UNITS_PER_DOLLAR = 10**10
 
 def table_files(store: Store, table: Table) -> list[str]:
     if table.name in ("events", "priced_events", "prices"):
-        return [key for key in store.sizes(table.name) if key.endswith(".parquet")]
+        return [key for key in store.sizes(table.name) if layout.is_partition(key)]
     return [layout.mart_file(table.name)]
 
 

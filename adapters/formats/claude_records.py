@@ -8,6 +8,10 @@ from adapters.kit import Context, Numbers, Record, Shape, UnusableError
 from adapters.kit.records import log_decoder
 
 MAIN_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+INCIDENTAL = frozenset(
+    {"content", "cwd", "gitBranch", "isSidechain", "agentId", "attributionAgent", "uuid", "parentUuid", "costUSD"}
+    | {"requestedModel", "requestRef", "credential", "provider", "startTime"}
+)
 _NULL = Raw(b"null")
 
 
@@ -219,7 +223,10 @@ def _model_call(line: Line, call: _Attachment) -> Record | None:
 def _tool_result(line: Line, result: _ToolResult) -> Record | None:
     if result.usage is not _NULL and bytes(result.usage).startswith(b"{"):
         usage: Numbers = log_decoder(Numbers)(result.usage)
-        return SubagentResult(line.session_id, usage) if "output_tokens" in usage else None
+        thinking = {"thinking_tokens": usage.count_in("output_tokens_details", "thinking_tokens")}
+        # Only these counts are kept, since the object may be any tool's output.
+        counts = Numbers({name: usage.count(name) for name in MAIN_COUNTS}, output_tokens_details=thinking)
+        return SubagentResult(line.session_id, counts) if counts["output_tokens"] else None
     if result.search_count is not _NULL and (count := bytes(result.search_count)).isdigit():
         blocks = line.message.content if isinstance(line.message, _Message) else None
         for block in blocks if isinstance(blocks, list) else ():

@@ -34,21 +34,27 @@ def unlogged(
         own_states[dated.state.session].append(dated)
     for request in requests:
         own_requests[request.session_id].append(request)
-    for session, (*earlier, last) in own_states.items():
+    for session, own in own_states.items():
+        # A resume that adds nothing writes the same totals again, which must not move their day.
+        last = next(dated for dated in own if _size(dated) == _size(own[-1]))
         sent = request_times.get(session, ())
-        began = min((*sent, (earlier or [last])[0].time))
+        began = min((*sent, own[0].time))
         inherited = max((dated for dated in states if _is_ancestor(dated, last, began)), key=_age, default=None)
         # The line of a stopped answer can follow the total that counts it, so the next request sent is the cut.
         cut = min((time for time in sent if time > last.time), default=None)
         counted = [request for request in own_requests[session] if not cut or request.timestamp < cut]
-        like = (counted or own_requests[session] or [None])[-1]
+        like = next(reversed(counted or own_requests[session]), None)
         yield from _excess(
             last, inherited, [request for request in counted if not request.is_copy], like, requested_models
         )
 
 
 def _age(dated: DatedState) -> tuple[datetime, int]:
-    return dated.time, sum(sum(_counts(totals)) for totals in dated.state.models.values())
+    return dated.time, _size(dated)
+
+
+def _size(dated: DatedState) -> int:
+    return sum(sum(_counts(totals)) for totals in dated.state.models.values())
 
 
 def _is_ancestor(other: DatedState, own: DatedState, began: datetime) -> bool:

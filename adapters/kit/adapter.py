@@ -25,6 +25,8 @@ class JsonLines(Struct, frozen=True, kw_only=True):
     """Turns one line into the record to store, if any. It sees no other line, as a run may resume anywhere."""
     group: Callable[[Path], str] | None = None
     """Names the file's group, alike on every machine. By default each file is a group."""
+    incidental: frozenset[str] = frozenset()
+    """Fields, as logged, that bear no usage. One of an unexpected type is left out, and the line still counts."""
     context: Callable[[LogFile], Record | None] | None = None
     """Facts from the file's path or a file beside it. The latest reading opens the log."""
 

@@ -1,5 +1,6 @@
 """One file of an agent, with the ways to read it. Whatever cannot be decoded is counted and costs nothing else."""
 
+import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -7,16 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import msgspec
-
 from adapters.kit import limits
-from adapters.kit.records import UnusableError, convert, log_decoder
+from adapters.kit.compression import Decompressed
+from adapters.kit.records import Json, UnusableError, convert, log_decoder
 
 if TYPE_CHECKING:
     from adapters.kit.database import Database
 
 T = TypeVar("T")
-Json = bytes | str | msgspec.Raw
 
 
 class LogFile:
@@ -78,18 +77,11 @@ class LogFile:
 
     def decompress(self, frame: bytes) -> bytes | None:
         """The content of a Zstandard frame, or None once it is counted as skipped."""
-        import zstandard
-
-        content = bytearray()
-        try:
-            with zstandard.ZstdDecompressor().stream_reader(frame, read_across_frames=True) as stream:
-                while chunk := stream.read(2**20):
-                    content += chunk
-                    if len(content) > limits.MAX_DOCUMENT_BYTES:
-                        self.skip("too large")
-                        return None
-        except zstandard.ZstdError:
-            self.skip("damaged compression")
+        stream, content = Decompressed(io.BytesIO(frame)), bytearray()
+        while len(content) <= limits.MAX_DOCUMENT_BYTES and (chunk := stream.read(2**18)):
+            content += chunk
+        if stream.is_damaged or len(content) > limits.MAX_DOCUMENT_BYTES:
+            self.skip("damaged compression" if stream.is_damaged else "too large")
             return None
         return bytes(content)
 

@@ -1,8 +1,9 @@
 """What `raw/` stores. A record's declared fields are the allow-list that keeps conversations out."""
 
 import json
+import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ _LABELS = frozenset({"inference_geo", "model", "service_tier", "speed", "type", 
 _MAX_LABEL_LENGTH = 200
 MAX_USAGE_DEPTH = 16
 NOT_JSON = "not valid JSON"
+Json = bytes | bytearray | memoryview | str | msgspec.Raw
 
 
 class UnusableError(Exception):
@@ -85,12 +87,23 @@ def _drop_text(usage: dict[str, Any], depth: int) -> None:
             _drop_text(items, depth + 1)
             usage[name] = list(items.values())
         elif value is not None:
-            if name.lower().endswith("tokens") and (kind is str or not 0 <= value <= MAX_COUNT):
-                raise UnusableError("implausible count")
-            usage[name] = None if kind is str else value
+            usage[name] = _count(value) if _is_billed(name.lower()) else None if kind is str else value
     if " " in (names := "".join(usage)) or len(names) > _MAX_LABEL_LENGTH:
         for name in [name for name in usage if " " in name or len(name) > _MAX_LABEL_LENGTH]:
             del usage[name]
+
+
+def _is_billed(name: str) -> bool:
+    """Unlike `max_tokens` or `remaining_tokens`, which may hold anything."""
+    return name.endswith("tokens") and not any(word in name for word in ("max", "remaining", "limit", "budget"))
+
+
+def _count(value: str | float) -> float:
+    if isinstance(value, str):
+        value = int(value) if value.isdecimal() and len(value) < _MAX_LABEL_LENGTH else -1
+    if not 0 <= value <= MAX_COUNT:
+        raise UnusableError("implausible count")
+    return value
 
 
 def _read_numbers(_: type, value: Any) -> Numbers:
@@ -100,35 +113,46 @@ def _read_numbers(_: type, value: Any) -> Numbers:
     return Numbers(value)
 
 
-@cache
-def log_decoder(shape: Any) -> Callable[[bytes | bytearray | memoryview | str | msgspec.Raw], Any]:
+def log_decoder(shape: Any, incidental: frozenset[str] = frozenset()) -> Callable[[Json], Any]:
     """Decodes an agent's JSON into `shape`, or raises `UnusableError`."""
-    decode = msgspec.json.Decoder(shape, dec_hook=_read_numbers).decode
-
-    def decode_leniently(data: bytes | bytearray | memoryview | str | msgspec.Raw) -> Any:
-        try:
-            try:
-                return decode(data)
-            except msgspec.ValidationError:
-                raise
-            except (msgspec.DecodeError, UnicodeError):
-                # Agents write half surrogate pairs and broken UTF-8, which only the standard library accepts.
-                text = data if isinstance(data, str) else bytes(data).decode("utf-8-sig", "replace")
-                return decode(json.dumps(json.loads(text), ensure_ascii=False).encode("utf-8", "replace"))
-        except msgspec.ValidationError:
-            raise UnusableError("unexpected shape") from None
-        except ValueError:
-            raise UnusableError(NOT_JSON) from None
-        except RecursionError:
-            raise UnusableError("nested too deeply") from None
-
-    return decode_leniently
+    return partial(_decode_leniently, _decoder(shape).decode, incidental)
 
 
 @cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, dec_hook=_read_numbers)
+
+
+def _decode_leniently(decode: Callable[[Json], Any], incidental: frozenset[str], data: Json) -> Any:
+    try:
+        try:
+            return decode(data)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeError):
+            return decode(_rewritten(data))
+    except msgspec.ValidationError as error:
+        path = re.findall(r"\w+", str(error).partition(" - at `$")[2])
+        odd = next((name for name in reversed(path) if name in incidental), None)
+    except ValueError:
+        raise UnusableError(NOT_JSON) from None
+    except RecursionError:
+        raise UnusableError("nested too deeply") from None
+    if odd is None:
+        raise UnusableError("unexpected shape")
+    return _decode_leniently(lambda data: decode(_rewritten(data, without=odd)), incidental - {odd}, data)
+
+
+def _rewritten(data: Json, without: str | None = None) -> bytes:
+    """Agents write half surrogate pairs and broken UTF-8, which only the standard library accepts."""
+    text = data if isinstance(data, str) else bytes(data).decode("utf-8-sig", "replace")
+    value = json.loads(text, object_pairs_hook=lambda pairs: {key: item for key, item in pairs if key != without})
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "replace")
+
+
 def lines_decoder(shape: Any) -> Callable[[bytes | memoryview], list[Any]]:
     """Decodes many lines in one call. It is strict, and one fault fails them all."""
-    return msgspec.json.Decoder(shape, dec_hook=_read_numbers).decode_lines
+    return _decoder(shape).decode_lines
 
 
 def convert(value: Any, shape: Any) -> Any:

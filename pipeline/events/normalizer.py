@@ -1,6 +1,5 @@
 """Runs an adapter on families of segments. This runs in the workers, which import no Polars."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -16,6 +15,7 @@ from adapters.kit import Adapter, Group, Usage
 from adapters.kit.records import project_name, raw_decoder
 from pipeline.events.imported import ImportedUsage
 from pipeline.events.logs import ReadLog, assemble
+from pipeline.events.salvage import normalize_sound_records, reason_for
 from warehouse.digest import digest
 from warehouse.schema import FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH, TOKEN_COLUMNS
 from warehouse.segment import Segment
@@ -71,10 +71,8 @@ def normalize_families(task: tuple[str, Adapter | None, Sequence[Family]]) -> No
             is_logged = adapter and family.segments[0].kind != "import"
             parts = [_from_logs(adapter, family, reasons)] if adapter and is_logged else _from_import(agent, family)
         except Exception as error:
-            if os.environ.get("SPENDLAKE_DEBUG"):
-                raise
-            parts, failure = [], f"the adapter failed with {type(error).__name__}"
-            reasons[failure] = sum(segment.count for segment in family.segments)
+            parts, reasons = [], Counter()
+            reasons[reason_for(error)] = sum(segment.count for segment in family.segments)
         for part in filter(None, parts):
             columns["family"] += repeat(family.id, len(part["event_id"]))
             for name, values in part.items():
@@ -93,7 +91,8 @@ def event_id(agent: str, key: object) -> str:
 
 def _from_logs(adapter: Adapter, family: Family, skipped: Counter[str]) -> Columns:
     logs = assemble(family.segments, raw_decoder(adapter.records))
-    usages = [usage for usage in adapter.normalize(Group([log.log for log in logs])) if _has_usage(usage)]
+    logs, usages = normalize_sound_records(adapter, logs, skipped)
+    usages = list(filter(_has_usage, usages))
     stated = _columns(usages)
     if usages and _fault(stated):
         faults = [_fault(_columns([usage])) for usage in usages]

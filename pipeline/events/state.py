@@ -8,7 +8,7 @@ from pipeline import __version__
 from pipeline.lake import Lake
 from warehouse import layout
 from warehouse.digest import fingerprint
-from warehouse.manifest import FileEntry, Manifest
+from warehouse.manifest import FileEntry, Manifest, agents_with_manifest
 from warehouse.schema import EVENTS
 from warehouse.store import Store
 
@@ -43,7 +43,7 @@ def recipe(lake: Lake, agent: str) -> str:
 
 def batches_by_agent(store: Store) -> dict[str, list[str]]:
     """Every agent in the warehouse, with its batches in `raw/`. One whose batches are all gone has none."""
-    built = {key.split("/")[2] for key in store.sizes(layout.state(EVENTS.name))}
+    built = set(agents_with_manifest(store, EVENTS.name))
     batches = layout.raw_batches_by_agent(store.sizes(layout.RAW))
     return {agent: batches.get(agent, []) for agent in sorted(built | batches.keys())}
 

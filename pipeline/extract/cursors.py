@@ -22,6 +22,8 @@ class Cursor(msgspec.Struct, array_like=True, gc=False):
     """Lines or records read, skipped ones included."""
     skipped: dict[str, int] = msgspec.field(default_factory=dict)
     problem: str | None = None
+    missing_since: float | None = None
+    """A file can return, as when a shell and a timer look in different folders, or a drive is mounted again."""
 
 
 class Cursors(msgspec.Struct):
@@ -38,9 +40,10 @@ class Cursors(msgspec.Struct):
 
 
 class SkippedLines(msgspec.Struct, frozen=True):
-    machine: str
+    machine: str | None
     agent: str
-    path: str
+    path: str | None
+    """Both are None for records that were skipped after they reached `raw/`."""
     reason: str
     count: int
 
@@ -66,6 +69,8 @@ def reading_so_far(store: Store) -> Reading:
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue
         for path, cursor in files.items():
+            if cursor.missing_since:
+                continue
             entries += cursor.entries + bool(cursor.problem)
             reasons = cursor.skipped | ({f"whole file: {cursor.problem}": 1} if cursor.problem else {})
             skipped += [SkippedLines(machine, agent, path, reason, count) for reason, count in reasons.items()]

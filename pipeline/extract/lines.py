@@ -4,8 +4,8 @@ import codecs
 import io
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, cast
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from adapters.kit import JsonLines, Record, UnusableError, limits
 from adapters.kit.records import NOT_JSON, lines_decoder, log_decoder
@@ -40,29 +40,12 @@ def open_plain(path: str) -> Stream:
     return io.FileIO(path)
 
 
-@contextmanager
-def open_compressed(path: str) -> Iterator[Stream]:
-    import zstandard
-
-    try:
-        with (
-            open(path, "rb") as file,
-            zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as data,
-        ):
-            yield cast(Stream, data)
-    except zstandard.ZstdError:
-        raise UnusableError("damaged compression") from None
-
-
 def read_lines(file: Stream, source: JsonLines, offset: int, budget: int, skipped: Counter[str]) -> Lines:
     """Reads from the file's position, which is `offset`, until its end or about `budget` bytes."""
     records: list[Record] = []
     stop, count = offset + budget, 0
     for block, length, is_whole in _blocks(file, min(_BLOCK_BYTES, budget)):
-        if block is None:
-            kept, lines, faults = [], 1, ["line too long"]
-        else:
-            kept, lines, faults = _decode(block, source)
+        kept, lines, faults = ([], 1, ["line too long"]) if block is None else _decode(block, source)
         if not is_whole and faults == [NOT_JSON]:
             break  # The agent is still writing it.
         records += kept
@@ -97,7 +80,7 @@ def _decode_line(line: bytes, source: JsonLines) -> list[Any]:
     try:
         return lines_decoder(source.line)(line.removeprefix(codecs.BOM_UTF8))
     except (ValueError, RecursionError):
-        return [log_decoder(source.line)(line)]
+        return [log_decoder(source.line, source.incidental)(line)]
 
 
 def _blocks(file: Stream, size: int) -> Iterator[tuple[memoryview | None, int, bool]]:

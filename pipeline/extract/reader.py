@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from adapters.kit import Adapter, Context, JsonLines, LogFile, Record, Snapshots, UnusableError, limits
+from adapters.kit.compression import Decompressed
 from adapters.kit.records import hide_paths
 from pipeline.extract import lines
 from pipeline.extract.cursors import Cursor
@@ -68,20 +69,23 @@ class Reader(NamedTuple):
     def _lines(self, found: FoundFile, file: LogFile, source: JsonLines, cursor: Cursor | None) -> Outcome:
         if found.path.endswith(".zst"):
             cursor, tail = _new_cursor(), None
-            with lines.open_compressed(found.path) as stream:
+            with open(found.path, "rb") as compressed:
+                stream = Decompressed(compressed)
                 read = lines.read_lines(stream, source, 0, limits.MAX_DECOMPRESSED_BYTES, file.skipped)
+            if stream.is_damaged:
+                file.skip("damaged compression")
             if not read.reached_end:
                 file.skip("too large")
             read = read._replace(reached_end=True)
             head = digest(Path(found.path).name.encode("utf-8", "replace"))
         else:
-            with lines.open_plain(found.path) as stream:
-                head = lines.head(stream)
-                if not (cursor and _only_grew(found, cursor, head, lines.tail(stream, cursor.offset))):
+            with lines.open_plain(found.path) as plain:
+                head = lines.head(plain)
+                if not (cursor and _only_grew(found, cursor, head, lines.tail(plain, cursor.offset))):
                     cursor = _new_cursor()
-                stream.seek(cursor.offset)
-                read = lines.read_lines(stream, source, cursor.offset, lines.BYTES_PER_READING, file.skipped)
-                tail = lines.tail(stream, read.offset)
+                plain.seek(cursor.offset)
+                read = lines.read_lines(plain, source, cursor.offset, lines.BYTES_PER_READING, file.skipped)
+                tail = lines.tail(plain, read.offset)
         segments = []
         if read.records:
             group = source.group(file.path) if source.group else None
@@ -173,9 +177,9 @@ def _new_cursor() -> Cursor:
 
 
 def _only_grew(found: FoundFile, cursor: Cursor, head: str, tail: str) -> bool:
-    """A file that changed and kept its size was edited in place."""
-    same_file = not cursor.stamp or (found.stamp.inode == cursor.stamp.inode and found.stamp.size > cursor.stamp.size)
-    return same_file and (head, tail) == (cursor.head, cursor.tail)
+    """A file that changed and kept its size was edited. A new inode proves nothing, since rsync gives one."""
+    is_longer = not cursor.stamp or found.stamp.size > cursor.stamp.size
+    return is_longer and (head, tail) == (cursor.head, cursor.tail)
 
 
 def _has_usage(records: Sequence[Record]) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Sequence
 
 import msgspec
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 PARALLEL_ABOVE_BYTES = 2**26
 _BYTES_PER_TASK = 2**24
 _BARREN_LINES_TO_WARN = 30
+_FORGET_AFTER_SECONDS = 30 * 86400
 Pending = list[tuple[FoundFile, Cursor | None]]
 
 
@@ -40,8 +42,10 @@ class ExtractReport(msgspec.Struct):
 
 def find_logs(lake: Lake, adapter: Adapter) -> tuple[list[FoundFile], dict[str, str]]:
     """The agent's files, and the reason for each place that could not be searched."""
-    finder = finding.Finder()
-    return finder.find(adapter, finding.roots(adapter, lake.host, lake.settings)), finder.problems
+    finder, roots = finding.Finder(), finding.roots(adapter, lake.host, lake.settings)
+    files = finder.find(adapter, roots)
+    chosen = roots if lake.settings.agent(adapter.name).dirs else ()
+    return files, {str(root): "it does not exist" for root in chosen if not os.path.exists(root)} | finder.problems
 
 
 def has_new_logs(lake: Lake, adapter: Adapter) -> bool:
@@ -82,23 +86,32 @@ class _Extraction:
         return [(file, cursor) for file, cursor in cursors if not cursor or cursor.stamp != file.stamp]
 
     def run(self) -> ExtractReport:
-        pending, gone = self.pending(), self.state.files.keys() - self.files.keys()
-        for name in gone:
-            del self.state.files[name]
+        pending, has_changed = self.pending(), self._note_missing_files()
         skipped_before = self._skipped()
         if pending:
             self._read(pending)
-        if pending or gone:
+        if pending or has_changed:
             self._commit()
         self.report.skipped_lines = self._skipped()
         if (skipped := self.report.skipped_lines - skipped_before) > 0:
             log.warning("%s: skipped %s. `spendlake status` says why.", self.adapter.name, counted(skipped, "line"))
         for name, cursor in self.state.files.items():
-            if cursor.problem:
+            if cursor.problem and name in self.files:
                 self.report.problems.append(f"Cannot read {self.files[name].path}: {cursor.problem}.")
         if pending and self.state.barren >= _BARREN_LINES_TO_WARN:
             log.warning("%s: its logs grow but show no usage. Their format may have changed.", self.adapter.name)
         return self.report
+
+    def _note_missing_files(self) -> bool:
+        """Whether any cursor changed."""
+        now, has_changed = time.time(), False
+        for name, cursor in list(self.state.files.items()):
+            if (name in self.files) == bool(cursor.missing_since):
+                cursor.missing_since, has_changed = None if name in self.files else now, True
+            elif cursor.missing_since and now - cursor.missing_since > _FORGET_AFTER_SECONDS:
+                del self.state.files[name]
+                has_changed = True
+        return has_changed
 
     def _read(self, pending: Pending) -> None:
         lake, total = self.lake, sum(map(_unread_bytes, pending))
@@ -148,7 +161,8 @@ class _Extraction:
         store.save(cursors_key(self.lake.machine, self.adapter.name), self.state)
 
     def _skipped(self) -> int:
-        return sum(sum(cursor.skipped.values()) for cursor in self.state.files.values() if cursor.skipped)
+        cursors = (cursor for cursor in self.state.files.values() if cursor.skipped and not cursor.missing_since)
+        return sum(sum(cursor.skipped.values()) for cursor in cursors)
 
     def _name(self, file: FoundFile) -> str:
         if self.lake.settings.hide_paths:

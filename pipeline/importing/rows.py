@@ -14,6 +14,7 @@ from adapters.kit.records import project_name
 from pipeline.events.imported import ImportedUsage
 from pipeline.importing.files import BadRowError, Row
 from pipeline.team import federation
+from pipeline.text import counted
 from warehouse.digest import fingerprint
 from warehouse.event import CanonicalEvent
 from warehouse.schema import PRICED_EVENTS
@@ -28,6 +29,7 @@ _GLOBAL_ID_LENGTH = 16
 def to_usage(rows: Iterable[Row], *, hide_paths: bool) -> Iterator[tuple[str, ImportedUsage]]:
     """Each row's agent and event. Raises at the first bad row."""
     repeats: Counter[str] = Counter()
+    identities: Counter[str] = Counter()
     ignored: set[str] = set()
     for place, row in rows:
         event = _validate(place, row, ignored)
@@ -36,10 +38,15 @@ def to_usage(rows: Iterable[Row], *, hide_paths: bool) -> Iterator[tuple[str, Im
         if event.tz_offset_minutes is None and (offset := event.timestamp.utcoffset()):
             values["tz_offset_minutes"] = offset // timedelta(minutes=1)
         key = _key(event, repeats)
+        identities[fingerprint(agent, event.event_id, key)] += 1
         if hide_paths:
             project = project_name(event.project or event.project_path or "")
             values |= {"project": project, "project_path": None, "git_branch": None}
         yield agent, ImportedUsage(key=key, **values)
+    if repeated := identities.total() - len(identities):
+        log.warning(
+            "%s had the id of an earlier row. Of each id, the one with most tokens counts.", counted(repeated, "row")
+        )
     if unknown := sorted(ignored - _DERIVED):
         log.warning(
             "These are no columns of events, and were left out: %s.", ", ".join(name[:40] for name in unknown[:10])
@@ -71,14 +78,11 @@ def _validate(place: str, row: dict[str, Any], ignored: set[str]) -> CanonicalEv
 
 
 def _key(event: CanonicalEvent, repeats: Counter[str]) -> tuple[str | int | None, ...]:
-    """A provider's id alone is the key that the agent's own log gives too. A short id counts within its session."""
+    """A provider's id alone is the key that the agent's own log gives too. A short id may be reused."""
     if event.event_id:
         return ()
-    for identity in (event.message_id, event.request_id):
-        if identity and len(identity) >= _GLOBAL_ID_LENGTH:
-            return (identity,)
-    if event.message_id or event.request_id:
-        return event.session_id, event.message_id, event.request_id
+    if len(identity := event.message_id or event.request_id or "") >= _GLOBAL_ID_LENGTH:
+        return (identity,)
     stated = event.model_dump(exclude_defaults=True) | {"timestamp": event.timestamp.timestamp()}
     repeats[content := fingerprint(stated)] += 1
     return content, repeats[content]

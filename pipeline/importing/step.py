@@ -1,5 +1,6 @@
 """Checks a whole file, and only then adds its events to `raw/`."""
 
+import os
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -31,28 +32,30 @@ def import_file(lake: Lake, path: Path) -> ImportReport:
     _ = lake.descriptor  # Refuses a newer format.
     report = ImportReport(Counter(), 0)
     with tempfile.TemporaryFile() as spool:
-        places = defaultdict(list)
+        places: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         try:
-            for agent, segment in _segments(lake, to_usage(read_rows(path), hide_paths=lake.settings.hide_paths)):
+            events = to_usage(read_rows(path), hide_paths=lake.settings.hide_paths)
+            for agent, segment in _segments(lake, digest(os.fsencode(path.name)), events):
+                segment.position = len(places[agent])
                 places[agent].append((spool.tell(), spool.write(msgspec.msgpack.encode(segment))))
                 report.rows[agent] += segment.count
         except SpendlakeError as error:
             cause = str(error) if str(error).endswith("?") else f"{error}."
             raise SpendlakeError(f"{path}: {cause} Nothing was imported.") from None
         for agent, spooled in places.items():
-            stored = _stored_groups(lake, agent)
+            earlier = _EarlierImports(lake, agent)
             for lot in workers.in_lots(spooled, lambda place: place[1], raw.BATCH_BYTES):
                 segments = []
                 for start, size in lot:
                     spool.seek(start)
                     segments.append(msgspec.msgpack.decode(spool.read(size), type=Segment))
-                report.already_imported += sum(segment.count for segment in segments if segment.group in stored)
-                if new := [segment for segment in segments if segment.group not in stored]:
+                report.already_imported += sum(segment.count for segment in segments if earlier.hold(segment))
+                if new := [segment for segment in segments if not earlier.hold(segment)]:
                     raw.write_batch(lake.store, agent, raw.to_frame(new), spendlake_version=__version__)
     return report
 
 
-def _segments(lake: Lake, events: Iterable[tuple[str, ImportedUsage]]) -> Iterator[tuple[str, Segment]]:
+def _segments(lake: Lake, source: str, events: Iterable[tuple[str, ImportedUsage]]) -> Iterator[tuple[str, Segment]]:
     """A segment is named by its content, which is how a second import of it is known."""
     now = time.time_ns() // 1000
 
@@ -63,7 +66,7 @@ def _segments(lake: Lake, events: Iterable[tuple[str, ImportedUsage]]) -> Iterat
             group=number(name),
             links=[],
             kind="import",
-            source=name,
+            source=source,
             log=name,
             position=0,
             count=len(rows),
@@ -86,10 +89,17 @@ def _segments(lake: Lake, events: Iterable[tuple[str, ImportedUsage]]) -> Iterat
     yield from ((agent, segment(rows)) for agent, rows in held.items())
 
 
-def _stored_groups(lake: Lake, agent: str) -> set[int]:
-    groups: set[int] = set()
-    for key in layout.raw_batches_by_agent(lake.store.sizes(layout.raw_prefix(lake.machine))).get(agent, []):
-        summary = raw.summarize(key, lake.store.read(key) or b"")
-        if summary and summary.segments is not None:
-            groups.update(summary.segments["group"])
-    return groups
+class _EarlierImports:
+    def __init__(self, lake: Lake, agent: str) -> None:
+        rows = []
+        for key in layout.raw_batches_by_agent(lake.store.sizes(layout.raw_prefix(lake.machine))).get(agent, []):
+            summary = raw.summarize(key, lake.store.read(key) or b"")
+            if summary and summary.segments is not None:
+                rows += summary.segments.filter(kind="import").select("read_at", "source", "position", "group").rows()
+        self._groups = {group for *_, group in rows}
+        self._latest = {(source, position): group for _, source, position, group in sorted(rows)}
+
+    def hold(self, segment: Segment) -> bool:
+        """Not if another version of the file has been imported since: going back to this one must correct that."""
+        latest = self._latest.get((segment.source, segment.position), segment.group)
+        return segment.group in self._groups and latest == segment.group

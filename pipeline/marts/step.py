@@ -9,7 +9,7 @@ from pipeline.lake import Lake
 from pipeline.priced import load_priced_manifest
 from warehouse import layout
 from warehouse.digest import digest, fingerprint
-from warehouse.manifest import FileEntry, Manifest
+from warehouse.manifest import FileEntry, Manifest, agents_with_manifest
 from warehouse.schema import MARTS, PRICED_EVENTS
 from warehouse.store import Store
 from warehouse.table import Table
@@ -37,7 +37,7 @@ def build_marts(lake: Lake, marts: Sequence[Table] = MARTS, *, rebuild: bool = F
 
 def _inputs(lake: Lake, store: Store) -> str | None:
     """None while another run is replacing priced files, so that a mart of that moment is not trusted later."""
-    agents = sorted({key.split("/")[2] for key in store.sizes(layout.state(PRICED_EVENTS.name))})
+    agents = agents_with_manifest(store, PRICED_EVENTS.name)
     manifests = [load_priced_manifest(store, agent) for agent in agents]
     if not all(manifest.recipe for manifest in manifests):
         return None

@@ -166,3 +166,46 @@ def test_its_own_variable_may_list_several_homes(machine):
         machine.append(f"home-{number}/projects/-work-app/s{number}.jsonl", claude_answer(number))
     machine.env["CLAUDE_CONFIG_DIR"] = f"{machine.home}/home-1,{machine.home}/home-2"
     assert machine.events("claude").height == 2
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"branch": False, "provider": {"name": "x"}, "costUSD": "0.1"},
+        {"cwd": 7, "agentId": 5},
+        {"fresh": "1000", "usage": {"remaining_tokens": -1, "max_tokens": "auto"}},
+    ],
+)
+def test_an_odd_field_that_bears_no_usage_does_not_cost_the_request(machine, odd):
+    line = claude_answer(1, **odd)
+    line["message"]["content"].append(None)
+    machine.append(claude_path(), line)
+    assert sums(machine.events("claude")) == {"input": 1000, "output": 100}
+    assert machine.skipped() == {}
+
+
+def test_a_folder_below_the_one_that_the_session_began_in_is_the_same_project(machine):
+    folders = ["/work/shop", "/work/shop/src", "/work/shopping"]
+    lines = (claude_answer(n, f"2026-09-01T10:0{n}:00Z", cwd=folder) for n, folder in enumerate(folders))
+    machine.append(claude_path(), *lines)
+    assert machine.events("claude")["project"].to_list() == ["shop", "shop", "shopping"]
+
+
+@pytest.mark.parametrize("logged", [(1, 1), (50, 1), (50, 5000)])
+def test_parallel_subagents_with_equal_prompts_get_a_result_each(machine, logged):
+    answers = [claude_answer(number, output=output, isSidechain=True) for number, output in enumerate(logged)]
+    results = [claude_prompt(toolUseResult={"usage": {"input_tokens": 1000, "output_tokens": n}}) for n in (50, 5000)]
+    machine.append(claude_path(), *answers, *results)
+    assert sorted(machine.events("claude")["output_tokens"]) == [50, 5000]
+
+
+def test_a_tools_output_that_looks_like_usage_leaves_no_text(machine):
+    output = {"usage": {"output_tokens": 5, "model": CANARY, "type": CANARY}}
+    machine.append(claude_path(), claude_answer(1), claude_prompt(toolUseResult=output))
+    keeps_promises(machine, "claude")
+
+
+def test_a_resume_that_adds_nothing_does_not_move_the_excess(machine):
+    state = cost_state(**{SONNET: {"inputTokens": 1300, "outputTokens": 110}})
+    machine.append(claude_path(), claude_answer(1), state, claude_prompt("2026-09-20T10:00:00Z"), state)
+    assert machine.events("claude")["day"].to_list() == [date(2026, 9, 1)] * 2

@@ -114,4 +114,25 @@ def test_a_damaged_record_costs_no_other(machine):
     machine.append("elsewhere/sessions/rollout-1.jsonl", *lines)
     machine.write("elsewhere/sessions/rollout-2.jsonl.zst", b"not zstd")
     assert machine.events("codex")["message_id"].to_list() == ["resp_2"]
-    assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1, "whole file: damaged compression": 1}
+    assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1, "damaged compression": 1}
+
+
+def test_a_fork_of_a_fork_counts_once_before_and_after_migration(machine):
+    turn = codex_line("turn_context", model=GPT)
+    counts = [codex_count(codex_usage(10, 0, 1), codex_usage(10 * n, 0, n)) for n in (1, 2, 3)]
+    metas = [codex_line("session_meta", id=f"c{n}", forked_from_id=f"c{n - 1}" if n else None) for n in range(3)]
+    for copies_meta in (True, False):
+        for n in range(3):
+            (machine.home / codex_path(f"c{n}")).unlink(missing_ok=True)
+            ancestors = reversed(metas[:n]) if copies_meta else ()
+            machine.append(codex_path(f"c{n}"), metas[n], *ancestors, turn, *counts[: n + 1])
+        assert sums(machine.events("codex")) == {"input": 30, "output": 3}
+
+
+def test_a_compressed_file_that_was_cut_short_is_counted(machine):
+    path = machine.append(codex_path(), *codex_start(), *(record(f"resp_{n}", FIRST) for n in range(20_000)))
+    compressed = zstandard.compress(path.read_bytes())
+    path.unlink()
+    machine.write(codex_path() + ".zst", compressed[: len(compressed) * 2 // 3])
+    assert 0 < machine.events("codex").height < 20_000
+    assert machine.skipped() == {"damaged compression": 1}

@@ -165,3 +165,48 @@ def test_a_damaged_batch_that_a_run_needs_again_is_set_aside_too(behind, caplog)
     assert "is damaged" in caplog.text
     assert behind.table("events")["machine"].unique().to_list() == ["laptop-a"]
     assert_whole(behind)
+
+
+def test_stray_files_are_neither_read_nor_removed(behind):
+    behind.refresh()
+    priced = next(behind.warehouse.glob("priced_events/*/*/data.parquet"))
+    strays = [priced.with_name("data 2.parquet"), behind.warehouse / "state/events/desktop.ini"]
+    strays.append(behind.warehouse / "_tmp/notes.txt")
+    for stray in strays:
+        shutil.copy(priced, stray)
+        os.utime(stray, (0, 0))
+    backfill(behind.lake())
+    assert_whole(behind)
+    assert sql.query(behind.lake().store, "select count(*) from priced_events").rows == [(3,)]
+    assert all(stray.exists() for stray in strays)
+
+
+def test_status_shows_damage_and_does_not_stop_at_it(behind):
+    behind.refresh()
+    shutil.rmtree(behind.warehouse / "events")
+    (behind.warehouse / "marts/monthly.parquet").write_bytes(b"")
+    found = status.status(behind.lake())
+    assert (found.agents[0].state, list(found.unreadable)) == ("needs backfill", ["marts/monthly.parquet"])
+
+
+def test_a_run_for_one_agent_finishes_anothers_broken_build(behind):
+    behind.refresh()
+    shutil.rmtree(behind.warehouse / "state")
+    behind.refresh("codex")
+    assert_whole(behind)
+
+
+def test_a_renamed_machine_still_builds_its_own_warehouse(machine):
+    del machine.env["SPENDLAKE_WAREHOUSE"]
+    write_copy(machine)
+    machine.refresh()
+    write_original(machine)
+    machine.env["SPENDLAKE_MACHINE"] = "renamed"
+    machine.refresh()
+    assert machine.table("events").height == 3
+
+
+def test_a_machine_that_does_not_build_says_that_its_usage_waits(behind, caplog):
+    behind.env["SPENDLAKE_MACHINE"] = "renamed"
+    behind.refresh()
+    assert "until laptop-a builds them" in caplog.text

@@ -6,8 +6,10 @@ import click
 from pipeline.cli import output
 from pipeline.cli.session import open_tables
 
+_COMMENT_IS_NO_FLAG = {"ignore_unknown_options": True}
 
-@click.command("sql", short_help="Query the tables with DuckDB.")
+
+@click.command("sql", short_help="Query the tables with DuckDB.", context_settings=_COMMENT_IS_NO_FLAG)
 @output.format_option("table", "json", "csv", "markdown")
 @click.argument("query")
 def command(query: str, output_format: str) -> None:

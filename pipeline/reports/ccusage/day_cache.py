@@ -8,6 +8,7 @@ from pipeline.priced import load_priced_manifest
 from pipeline.query.question import Query
 from pipeline.reports.ccusage.cells import DayCell, day_cells
 from warehouse import layout
+from warehouse.manifest import agents_with_manifest
 from warehouse.schema import PRICED_EVENTS
 from warehouse.store import Store
 
@@ -25,8 +26,8 @@ class _Cache(msgspec.Struct):
 
 def priced_digests(store: Store) -> dict[str, str] | None:
     """The digest of each priced file. None while a run replaces them, or if they are not what a run wrote."""
-    sizes = {key: size for key, size in store.sizes(PRICED_EVENTS.name).items() if key.endswith(".parquet")}
-    agents = {key.split("/")[2] for key in store.sizes(layout.state(PRICED_EVENTS.name))}
+    sizes = {key: size for key, size in store.sizes(PRICED_EVENTS.name).items() if layout.is_partition(key)}
+    agents = agents_with_manifest(store, PRICED_EVENTS.name)
     manifests = [load_priced_manifest(store, agent) for agent in agents]
     files = {key: entry for manifest in manifests for key, entry in manifest.files.items()}
     if all(manifest.recipe for manifest in manifests) and sizes == {key: entry.size for key, entry in files.items()}:

@@ -72,6 +72,7 @@ def test_csv_guards_text_and_leaves_numbers(machine):
     ("arguments", "cause"),
     [
         (("sql", "selec 1"), "syntax error"),
+        (("sql", "-- only a comment"), "The query is empty"),
         (("sql", "select * from event"), "The views are events"),
         (("run", "--agent", "cluade"), "no agent 'cluade'"),
         (("--warehouse", "a-file/below", "run"), "Not a directory"),

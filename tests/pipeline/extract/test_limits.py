@@ -112,3 +112,11 @@ def test_a_new_warehouse_is_its_owners_alone(machine):
     machine.append(claude_path(), claude_answer(1))
     machine.refresh()
     assert machine.warehouse.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_record_that_makes_the_adapter_fail_costs_no_other(machine, monkeypatch):
+    monkeypatch.delenv("SPENDLAKE_DEBUG")
+    lines = (claude_answer(number, fresh={"total": 5} if number in (0, 6) else 1000) for number in range(10))
+    machine.append(claude_path(), *lines)
+    assert machine.events("claude")["input_tokens"].to_list() == [1000] * 8
+    assert reasons(machine) == {"the adapter failed with TypeError": 2}

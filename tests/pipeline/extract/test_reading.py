@@ -118,3 +118,25 @@ def test_workers_and_readings_in_several_goes_give_the_same_events(machine, monk
     monkeypatch.setattr(lines, "BYTES_PER_READING", 1500)
     machine.append(claude_path(), *(claude_answer(number) for number in range(60, 70)))
     assert sums(machine.events("claude")) == {"input": 70_000, "output": 7000}
+
+
+def test_a_longer_copy_put_in_a_files_place_is_read_on(machine):
+    path = machine.append(claude_path(), claude_answer(1))
+    read(machine)
+    machine.append("incoming", path.read_bytes().rstrip(), claude_answer(2)).replace(path)
+    assert read(machine).records == 1
+
+
+def test_looking_in_two_folders_by_turns_reads_each_once(machine):
+    for number, account in enumerate(("work", "own")):
+        machine.append(f"{account}/projects/-work-app/s.jsonl", claude_answer(number))
+    records = []
+    for account in ("work", "own", "work", "own"):
+        machine.env["CLAUDE_CONFIG_DIR"] = str(machine.home / account)
+        records.append(read(machine).records)
+    assert records == [1, 1, 0, 0]
+
+
+def test_a_chosen_folder_that_does_not_exist_is_named(machine):
+    machine.env["SPENDLAKE_CLAUDE_DIR"] = "~/mistyped"
+    assert read(machine).problems == [f"Cannot read {machine.home / 'mistyped'}: it does not exist."]

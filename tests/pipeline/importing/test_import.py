@@ -88,3 +88,23 @@ def test_the_command(machine):
     assert "Nothing is new" in machine.cli("import", "events.jsonl").stdout
     machine.cli("run")
     assert machine.sql("select agent, input_tokens from events") == [{"agent": "gateway", "input_tokens": 1000}]
+
+
+def test_a_short_id_does_not_merge_different_rows(machine):
+    reused = [ROW | {"message_id": "chatcmpl-1", "input_tokens": count} for count in (1, 2)]
+    parts = [ROW | {"message_id": f"m{number}", "request_id": "req_" + "0" * 24} for number in range(2)]
+    imported(machine, machine.append("events.jsonl", *reused, *parts))
+    assert sums(machine.table("events")) == {"input": 2003}
+
+
+def test_rows_that_share_a_providers_id_count_once_and_are_reported(machine, caplog):
+    rows = (ROW | {"message_id": "msg_" + "0" * 24, "output_tokens": count} for count in (1, 80))
+    imported(machine, machine.append("events.jsonl", *rows))
+    assert sums(machine.table("events")) == {"input": 1000, "output": 80}
+    assert "1 row had the id of an earlier row" in caplog.text
+
+
+def test_the_version_of_a_file_that_was_imported_last_counts(machine):
+    for count in (10, 99, 10):
+        imported(machine, machine.write("events.jsonl", ROW | {"event_id": "e1", "input_tokens": count}))
+        assert sums(machine.table("events")) == {"input": count}
