@@ -5,8 +5,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from pricing_tables.derive import carried_tier
-from pricing_tables.names import ANY_FREE_MODEL, claude_spelling, undated
+from pricing_tables.derive import carried_tier, unlisted_band
+from pricing_tables.names import ANY_FREE_MODEL, claude_spelling, spellings, undated
 from pricing_tables.providers import OPENROUTER
 from pricing_tables.rates import FREE, STANDARD, Period, Rate, Schedule, TokenPrices, tidy
 
@@ -30,6 +30,18 @@ _EARLIER_CACHE_READS = {
     "o3": (_day("2025-06-10"), (2.5,)),
 }
 
+# Past 200,000 tokens these cost twice as much, and their output half as much again, until that day if there is one.
+# The catalogs have this for only some of the sellers that charge Anthropic's prices.
+_LONG_CONTEXT_UNTIL = {
+    "claude-sonnet-4": None,
+    "claude-sonnet-4-0": None,
+    "claude-sonnet-4-5": None,
+    "claude-sonnet-4-6": _day("2026-03-13"),
+    "claude-opus-4-6": _day("2026-03-13"),
+}
+_LONG_CONTEXT_TOKENS = 200_000
+_CLAUDE_SELLERS = ("anthropic", "azure-ai", "bedrock", "vertex", OPENROUTER)
+
 # A retired name that is still served, at another model's rates. The date is LiteLLM's.
 _REROUTED = {("xai", "grok-code-fast-1"): (_day("2026-05-15"), ("xai", "grok-build-0.1"))}
 
@@ -45,7 +57,7 @@ _SAME_IN_EVERY_REGION = ("claude-sonnet-4-2025",)
 
 def fill_gaps(schedules: Schedules) -> Schedules:
     """Corrects the models that are there, under every name that they have."""
-    filled = {key: _corrected(schedule, schedules) for key, schedule in schedules.items()}
+    filled = {key: _with_long_context(_corrected(schedule, schedules)) for key, schedule in schedules.items()}
     free = Schedule(OPENROUTER, ANY_FREE_MODEL, (Period(None, SOURCE, (Rate(FREE),)),))
     return {schedule.key: schedule for schedule in (free, *_bedrock_profiles(filled))} | filled
 
@@ -68,6 +80,22 @@ def _corrected(schedule: Schedule, schedules: Schedules) -> Schedule:
     if provider == OPENROUTER and "gemini" in model:
         return schedule.with_periods(map(_with_storage_fee, schedule.periods))
     return schedule
+
+
+def _with_long_context(schedule: Schedule) -> Schedule:
+    if schedule.provider not in _CLAUDE_SELLERS or not (first := schedule.at(None)):
+        return schedule
+    *_, plain = spellings(schedule.model)
+    if plain.name not in _LONG_CONTEXT_UNTIL or any(rate.above_tokens for rate in first.rates):
+        return schedule
+    base = first.base
+    prices = base.times(2)._replace(output=tidy(1.5 * base.output), reasoning=tidy(1.5 * base.reasoning))
+    band = Rate(prices, above_tokens=_LONG_CONTEXT_TOKENS, is_approximate=True)
+    in_tiers = (unlisted_band(first.all_day(tier, 0), base, band) for tier in first.tiers[1:])
+    banded = replace(first, source=SOURCE, rates=(first.rates[0], band, *first.rates[1:], *in_tiers))
+    end = _LONG_CONTEXT_UNTIL[plain.name]
+    later = [replace(schedule.at(end) or first, start=end)] if end else []
+    return schedule.with_periods([*schedule.periods, *later, banded])
 
 
 def _with_fast_mode(period: Period, fast: float) -> Period:

@@ -11,7 +11,7 @@ ANY_FREE_MODEL = "*:free"
 _LONGEST_NAME = 300
 _HIDES_THE_MODEL = frozenset({"auto", "default", "codex-auto-review", "kimi-for-coding"})
 # OpenRouter's spellings of makers whose open models it sells at other hosts' rates.
-_OPENROUTER_VENDORS = ("z-ai/", "moonshotai/", "qwen/", "mistralai/")
+_OPENROUTER_VENDORS = {"zai": "z-ai", "moonshot": "moonshotai", "dashscope": "qwen", "mistral": "mistralai"}
 _SHORT_NAMES = {
     "gemini-3-pro": "gemini-3-pro-preview",
     "gemini-3-flash": "gemini-3-flash-preview",
@@ -121,7 +121,9 @@ def _offers(table: PriceTable, spelling: Spelling) -> Iterator[Schedule | None]:
         yield from map(table.sellers(rest).get, spelling.providers)
     elif maker := maker_of(name):
         yield from map(table.sellers(f"{maker}/{name}").get, spelling.providers)
-    if name.startswith(_OPENROUTER_VENDORS):
+        if maker in _OPENROUTER_VENDORS:
+            yield from map(table.sellers(f"{_OPENROUTER_VENDORS[maker]}/{name}").get, spelling.providers)
+    if rest and prefix in _OPENROUTER_VENDORS.values():
         yield sellers.get(OPENROUTER)
     if rest and rest not in _HIDES_THE_MODEL:
         yield table.sellers(rest).get(provider_name(prefix))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pricing_tables.rates import STANDARD, Period, Rate, Schedule, TokenPrices, in_order, tidy
+from pricing_tables.rates import FREE, STANDARD, Period, Rate, Schedule, TokenPrices, in_order, tidy
 from pricing_tables.terms import Override
 from warehouse.errors import SpendlakeError
 
@@ -60,6 +60,8 @@ def _followed(override: Override, listed: Period | None) -> dict[str, tuple[str,
 
 
 def _period(override: Override, listed: Period | None, general_discount: float) -> Period:
+    if listed and listed.base == FREE and any(override.per_million_usd.values()):
+        listed = None  # Its omitted rates would be free.
     if listed is None and not _is_whole(override):
         raise SpendlakeError(
             f"{override.model} in {override.source} has no list price, so it needs both an input and an output rate. "

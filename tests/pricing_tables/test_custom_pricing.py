@@ -127,3 +127,9 @@ def test_a_mistake_is_named(content, message):
 def test_an_unknown_model_needs_both_main_rates():
     with pytest.raises(SpendlakeError, match="both an input and an output rate"):
         cost("house", input=1, terms=terms({"house": {"input_per_million_usd": 1}}))
+
+
+def test_a_model_that_is_listed_as_free_does_not_make_an_omitted_rate_free():
+    with pytest.raises(SpendlakeError, match="needs both an input and an output rate"):
+        rates("ollama/llama3", terms({"ollama/llama3": {"input_per_million_usd": 2}}))
+    assert rates("ollama/llama3", terms({"ollama/llama3": PER_MILLION})) == [2, 8, 8, 2, 2, 2]

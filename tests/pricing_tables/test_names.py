@@ -94,3 +94,8 @@ def test_an_event_can_be_priced_as_another_model():
 def test_normalization_never_comes_back_to_a_name(parts):
     names = [spelling.name for _, spelling in zip(range(100), spellings("".join(parts)), strict=False)]
     assert len(names) == len(set(names)) < 100
+
+
+def test_a_request_through_openrouter_has_its_rate_however_it_spells_the_maker():
+    rate_ids = [priced(name, provider="openrouter", input=1)["rate_id"] for name in ("glm-4.6", "z-ai/glm-4.6")]
+    assert rate_ids[0] == rate_ids[1] != priced("glm-4.6", input=1)["rate_id"]

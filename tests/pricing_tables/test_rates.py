@@ -200,3 +200,23 @@ def test_three_searches(model, usd):
 def test_a_search_without_a_rate_is_flagged():
     row = priced("glm-4.6", input=1000, web_search_requests=1)
     assert (row["cost_usd"], row["web_search_cost_usd"], row["rate_is_approximate"]) == (micro(600), None, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "at", "rates"),
+    [
+        ("claude-sonnet-4-20250514", "2025-09-01", (6, 22.5, 0.6)),
+        ("claude-sonnet-4@20250514", "2025-09-01", (6, 22.5, 0.6)),
+        ("azure_ai/claude-sonnet-4-5", "2026-01-01", (6, 22.5, 0.6)),
+        ("claude-sonnet-4-6@default", "2026-03-12", (6, 22.5, 0.6)),
+        ("openrouter/anthropic/claude-opus-4.6", "2026-03-12", (10, 37.5, 1)),
+        ("us.anthropic.claude-opus-4-6-v1", "2026-03-12", (11, 41.25, 1.1)),
+        ("us.anthropic.claude-opus-4-6-v1", "2026-03-13", (5.5, 27.5, 0.55)),
+        ("jp.anthropic.claude-opus-4-6-v1", "2026-03-12", (11, 41.25, 1.1)),
+        ("global.anthropic.claude-sonnet-4-6", "2026-03-13", (3, 15, 0.3)),
+    ],
+)
+def test_claudes_long_prompts_cost_the_same_share_more_at_each_of_its_sellers(model, at, rates):
+    assert cost(model, at, input=1000, output=7, read=200_000) == micro(
+        1000 * rates[0] + 7 * rates[1] + 200_000 * rates[2]
+    )
