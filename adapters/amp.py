@@ -1,7 +1,7 @@
 """Amp: a JSON document for each thread, with usage on its answers and, in some, again in a ledger."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from adapters.formats.checked_counts import require_counts
 from adapters.formats.file_uri import folder_of
+from adapters.formats.loose_time import LooseTime, moment
 from adapters.kit import (
     Adapter,
     Group,
@@ -32,7 +33,7 @@ class _Tree(Shape, rename="camel"):
 
 
 class _Workspace(Shape):
-    trees: Sequence[_Tree] = ()
+    trees: list[_Tree] | None = None
 
 
 class _Environment(Shape):
@@ -40,14 +41,14 @@ class _Environment(Shape):
 
 
 class _Ledger(Shape):
-    events: Sequence[Raw] = ()
+    events: list[Raw] | None = None
 
 
 class _Thread(Shape, rename="camel"):
     id: str | None = None
-    created: int = 0
+    created: LooseTime | None = None
     env: _Environment | None = None
-    messages: Sequence[Raw] = ()
+    messages: list[Raw] | None = None
     usage_ledger: _Ledger | None = None
 
 
@@ -61,7 +62,7 @@ class _Stamp(Shape):
 
 
 class _Message(Shape, rename="camel"):
-    message_id: int | str | None = None
+    message_id: float | str | None = None
     timestamp: datetime | None = None
     model: str | None = None
     content: list[_Block] | str | None = None
@@ -81,7 +82,7 @@ class LedgerEvent(Shape, rename="camel"):
     model: str | None = None
     credits: float | None = None
     tokens: Numbers | None = None
-    to_message_id: int | str | None = None
+    to_message_id: float | str | None = None
 
     def __post_init__(self) -> None:
         require_counts(self.tokens or Numbers(), optional=("input", "output"))
@@ -89,10 +90,10 @@ class LedgerEvent(Shape, rename="camel"):
 
 class Answer(Record):
     thread: str
-    id: int | str
+    id: str
     usage: Numbers
-    created: int
-    """The thread's start, which stands in for the time that old answers lack."""
+    created: datetime | None
+    """The thread's start or else the file's last change, which stands in for the time that old answers lack."""
     time: datetime | None = None
     model: str | None = None
     cwd: str | None = None
@@ -109,23 +110,28 @@ def read(file: LogFile) -> Iterator[Record]:
     thread = file.document(_Thread)
     name, trees = thread.id or file.path.stem, thread.env.initial.trees if thread.env and thread.env.initial else ()
     cwd = folder_of(trees[0].uri) or trees[0].display_name if trees else None
-    for position, logged in enumerate(thread.messages):
+    for position, logged in enumerate(thread.messages or ()):
         message = file.decode(logged, _Message)
         if not message or bytes(message.usage) == b"null":
             continue
         if (checked := file.decode(logged, _Checked)) and (stamp := file.decode(message.usage, _Stamp)):
             blocks = message.content if isinstance(message.content, list) else ()
             tools = [block.name for block in blocks if block.type == "tool_use" and block.name]
-            number = position if message.message_id is None else message.message_id
+            number = _name(position if message.message_id is None else message.message_id)
             time, model = stamp.timestamp or message.timestamp, checked.usage.label("model") or message.model
-            yield Answer(name, number, checked.usage, thread.created, time, model, cwd, tools)
-    for event in file.each(thread.usage_ledger.events if thread.usage_ledger else (), LedgerEvent):
+            created = moment(thread.created) if thread.created else None if time else file.modified
+            yield Answer(name, number, checked.usage, created, time, model, cwd, tools)
+    for event in file.each((thread.usage_ledger or _Ledger()).events or (), LedgerEvent):
         yield Charge(name, event, cwd)
+
+
+def _name(message_id: float | str) -> str:
+    return message_id if isinstance(message_id, str) else f"{message_id:.0f}"
 
 
 def normalize(group: Group) -> Iterator[Usage]:
     # An answer grows while it streams. Editing a prompt gives its answer's id to another request.
-    versions = sorted(group.of(Answer), key=lambda answer: (answer.usage.count("outputTokens"), len(answer.tools)))
+    versions = sorted(group.of(Answer), key=_rank)
     unpaid = defaultdict(list)
     for answer in latest(versions, lambda answer: (answer.id, *map(answer.usage.count, _PROMPT))):
         unpaid[answer.id].append(answer)
@@ -133,15 +139,28 @@ def normalize(group: Group) -> Iterator[Usage]:
     for is_same in (_has_same_output, _has_same_model):
         unmatched = []
         for charge in charges:
-            answers = unpaid.get(charge.event.to_message_id, []) if charge.event.to_message_id is not None else []
-            if paid := next((answer for answer in answers if is_same(answer, charge.event)), None):
-                answers.remove(paid)
+            if paid := next((one for one in _candidates(charge.event, unpaid) if is_same(one, charge.event)), None):
+                unpaid[paid.id].remove(paid)
                 yield _paid(paid, charge.event)
             else:
                 unmatched.append(charge)
         charges = unmatched
     yield from (_answered(answer) for answers in unpaid.values() for answer in answers)
     yield from map(_charged, charges)
+
+
+def _rank(answer: Answer) -> tuple[int, int, float]:
+    """The fullest version counts, with the earliest time that was given to it."""
+    return answer.usage.count("outputTokens"), len(answer.tools), -answer.created.timestamp() if answer.created else 0
+
+
+def _candidates(event: LedgerEvent, unpaid: dict[str, list[Answer]]) -> Iterable[Answer]:
+    """The answers that an event may be for. One that names none is known by its counts."""
+    if event.to_message_id is not None:
+        return unpaid.get(_name(event.to_message_id), ())
+    fresh = (event.tokens or Numbers()).count("input")
+    every = (answer for answers in unpaid.values() for answer in answers)
+    return (one for one in every if one.usage.count("inputTokens") == fresh and _has_same_output(one, event))
 
 
 def _has_same_output(answer: Answer, event: LedgerEvent) -> bool:
@@ -157,7 +176,7 @@ def _answered(answer: Answer) -> Usage:
     return Usage(
         # A fork copies answers into a new thread, with their times.
         key=(answer.time.isoformat() if answer.time else answer.thread, answer.id, *prompt),
-        timestamp=answer.time or from_milliseconds(answer.created),
+        timestamp=answer.time or answer.created or from_milliseconds(0),
         session_id=answer.thread,
         model=answer.model,
         project_path=answer.cwd,
@@ -167,7 +186,7 @@ def _answered(answer: Answer) -> Usage:
         cache_create_5m_tokens=written,
         credits=answer.usage.amount("credits") or None,
         tools=answer.tools,
-        is_copy=answer.time is not None and answer.time.timestamp() * 1000 < answer.created,
+        is_copy=bool(answer.time and answer.created and moment(answer.time) < answer.created),
     )
 
 

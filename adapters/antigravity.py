@@ -93,8 +93,11 @@ def _modified(file: LogFile) -> datetime:
 def normalize(conversation: Group) -> Iterator[Usage]:
     readings = sorted(conversation.of(Saved), key=lambda saved: saved.modified)
     cwd = next((saved.cwd for saved in readings if saved.cwd), None)
+    answered = {generation.index for generation in conversation.of(Generation) if generation.response_id}
     for generation in conversation.of(Generation):
         usage, index = generation.usage, generation.index
+        if index in answered and not generation.response_id:
+            continue  # An early reading of a row that was completed later.
         thinking = usage.get(_THINKING, 0)
         is_placeholder = (generation.model or "").startswith("MODEL_")
         yield Usage(

@@ -41,7 +41,7 @@ class _Block(Shape):
 
 class _Message(Shape, rename="camel"):
     id: str | None = None
-    ts: int | None = None
+    ts: float | None = None
     content: list[_Block] | str | None = None
     model_info: _Model | None = None
     metrics: Numbers | None = None
@@ -92,10 +92,10 @@ def read_session(file: LogFile) -> Iterator[Reply]:
     name = file.path.name.removesuffix(".messages.json")
     for message in file.each(document.messages, _Message):
         if message.metrics:
-            model = message.model_info or _Model()
+            model, ts = message.model_info or _Model(), int(message.ts) if message.ts else None
             blocks = message.content if isinstance(message.content, list) else ()
             yield Reply(
-                *(folder.name, message.metrics, message.id, message.ts, model.id, model.provider, manifest.cwd),
+                *(folder.name, message.metrics, message.id, ts, model.id, model.provider, manifest.cwd),
                 child=None if name == folder.name or document.agent == "lead" else name,
                 agent=document.agent,
                 tools=[block.name for block in blocks if block.type == "tool_use" and block.name],
@@ -112,14 +112,15 @@ def read_hub(file: LogFile) -> Iterator[HubUsage]:
 def normalize(group: Group) -> Iterator[Usage]:
     from_task = list(tasks.normalize(group, counts_cache_as_input=lambda _: False))
     yield from from_task
+    in_task = {_as_logged(request) for request in from_task}
     reasoning = {_counts(hub.delta): hub.delta.count("reasoningTokenCount") for hub in group.of(HubUsage)}
     versions = sorted(group.of(Reply), key=lambda reply: (reply.metrics.count("outputTokens"), bool(reply.cwd)))
     for reply in latest(versions, _key):
         # Resuming one of the extension's tasks puts its totals on one message, with no time or provider of its own.
         is_task_total = reply.ts is None or reply.provider in (None, "unknown")
-        if is_task_total and from_task:
-            continue
         prompt, output, cached, written = counts = _counts(reply.metrics)
+        if (is_task_total and from_task) or counts in in_task:
+            continue
         yield Usage(
             key=_key(reply),
             timestamp=from_milliseconds(reply.ts or _started(reply.session)),
@@ -140,6 +141,12 @@ def normalize(group: Group) -> Iterator[Usage]:
             is_aggregate=reply.ts is None or reply.provider == "unknown",
             is_copy=reply.ts is not None and reply.ts < _started(reply.session),
         )
+
+
+def _as_logged(request: Usage) -> tuple[int, ...]:
+    """A task's request in a session's terms. An extension that runs on the CLI's engine can save it in both."""
+    cached, written = request.cache_read_tokens, request.cache_create_5m_tokens
+    return request.input_tokens + cached + written, request.output_tokens, cached, written
 
 
 def _key(reply: Reply) -> tuple[str | int | None, ...]:

@@ -1,15 +1,37 @@
-"""Codebuff and Freebuff: a JSON array of messages for each chat, with the credits of each finished answer."""
+"""Codebuff and Freebuff: a JSON array of messages for each chat, with each answer's credits and, rarely, tokens."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec import Raw
+from msgspec.json import encode
 
-from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, from_milliseconds, latest
+from adapters.formats.loose_time import moment
+from adapters.formats.token_parts import without
+from adapters.kit import (
+    Adapter,
+    Group,
+    Host,
+    LogFile,
+    Numbers,
+    Record,
+    Shape,
+    Snapshots,
+    Usage,
+    from_milliseconds,
+    latest,
+)
 
 _CHANNELS = ("manicode", "manicode-dev", "manicode-staging")
+# Usage is passed on in the provider's own spelling.
+_INPUT = ("inputTokens", "input_tokens", "promptTokens", "prompt_tokens")
+_OUTPUT = ("outputTokens", "output_tokens", "completionTokens", "completion_tokens")
+_CACHE_READS = ("cacheReadInputTokens", "cache_read_input_tokens")
+_CACHE_WRITES = ("cacheCreationInputTokens", "cache_creation_input_tokens")
+_READS_IN_INPUT = (("promptTokensDetails", "cachedTokens"), ("prompt_tokens_details", "cached_tokens"))
 
 
 class _Block(Shape, rename="camel"):
@@ -20,8 +42,27 @@ class _Block(Shape, rename="camel"):
 class _Message(_Block):
     id: str | None = None
     variant: str | None = None
-    timestamp: str | int | None = None
+    role: str | None = None
+    timestamp: str | float | None = None
     credits: float | None = None
+    metadata: Raw = Raw(b"null")
+
+
+class _Reported(Shape):
+    """A message's metadata or a request's provider options. Either may hold the same again under `codebuff`."""
+
+    model: str | None = None
+    usage: Numbers | None = None
+    codebuff: "_Reported | None" = None
+
+
+class _Request(Shape, rename="camel"):
+    role: str | None = None
+    provider_options: _Reported | None = None
+
+
+class _Agent(Shape, rename="camel"):
+    message_history: list[_Request] | None = None
 
 
 class _Files(Shape, rename="camel"):
@@ -31,10 +72,15 @@ class _Files(Shape, rename="camel"):
 
 class _Session(Shape, rename="camel"):
     file_context: _Files | None = None
+    main_agent_state: _Agent | None = None
 
 
 class _RunState(Shape, rename="camel"):
     session_state: _Session | None = None
+
+
+class _Metadata(_Reported, rename="camel"):
+    run_state: _RunState | None = None
 
 
 class Answer(Record):
@@ -44,6 +90,8 @@ class Answer(Record):
     time: datetime
     cwd: str | None = None
     tools: Sequence[str] = ()
+    model: str | None = None
+    usages: Sequence[Numbers] = ()
 
 
 def read(file: LogFile) -> Iterator[Answer]:
@@ -51,13 +99,42 @@ def read(file: LogFile) -> Iterator[Answer]:
     state = file.sidecar(folder / "run-state.json", _RunState) or _RunState()
     files = (state.session_state or _Session()).file_context or _Files()
     cwd = files.project_root or files.cwd or (folder.parent.parent.name if folder.parent.name == "chats" else None)
+    earlier: Counter[bytes] = Counter()
     for position, message in enumerate(file.each(file.document(list[Raw]), _Message)):
-        if not message.credits or message.variant == "user":
+        if "user" in (message.variant, message.role):
+            continue
+        logged = None if bytes(message.metadata) == b"null" else file.decode(message.metadata, _Metadata)
+        metadata = logged or _Metadata()
+        own, requests = _flat(metadata), _new_requests(metadata, earlier)
+        usages = [own.usage] if own.usage else [request.usage for request in requests if request.usage]
+        if not (message.credits or usages):
             continue
         if time := _time_in(message.id or "") or _stated_time(message.timestamp) or _chat_start(folder.name):
-            yield Answer(folder.name, message.id or str(position), message.credits, time, cwd, list(_tools(message)))
+            model = own.model or next((request.model for request in reversed(requests) if request.model), None)
+            id, tools = message.id or str(position), list(_tools(message))
+            yield Answer(folder.name, id, message.credits or 0.0, time, cwd, tools, model, usages)
         else:
             file.skip("no time")
+
+
+def _flat(reported: _Reported) -> _Reported:
+    inner = reported.codebuff or _Reported()
+    usage = reported.usage or inner.usage
+    return _Reported(reported.model or inner.model or (usage or Numbers()).label("model"), usage)
+
+
+def _new_requests(metadata: _Metadata, earlier: Counter[bytes]) -> list[_Reported]:
+    """An answer's run state holds the whole chat so far, so the requests of `earlier` answers are left out."""
+    session = (metadata.run_state or _RunState()).session_state or _Session()
+    held: Counter[bytes] = Counter()
+    requests = []
+    for entry in (session.main_agent_state or _Agent()).message_history or ():
+        if entry.role == "assistant" and entry.provider_options:
+            held[mark := encode(request := _flat(entry.provider_options))] += 1
+            if held[mark] > earlier[mark]:
+                requests.append(request)
+    earlier |= held
+    return requests
 
 
 def _time_in(message_id: str) -> datetime | None:
@@ -66,10 +143,10 @@ def _time_in(message_id: str) -> datetime | None:
     return from_milliseconds(int(digits)) if len(digits) == 13 and digits.isdecimal() else None
 
 
-def _stated_time(timestamp: str | int | None) -> datetime | None:
+def _stated_time(timestamp: str | float | None) -> datetime | None:
     """The CLI writes a time of day in the user's locale here, which is of no use."""
-    if isinstance(timestamp, int):
-        return from_milliseconds(timestamp)
+    if isinstance(timestamp, float):
+        return moment(timestamp)
     with suppress(ValueError):
         return datetime.fromisoformat(timestamp or "")
     return None
@@ -87,7 +164,9 @@ def _tools(parent: _Block) -> Iterator[str]:
 
 
 def normalize(group: Group) -> Iterator[Usage]:
-    for answer in latest(sorted(group.of(Answer), key=lambda answer: answer.credits), lambda answer: answer.id):
+    versions = sorted(group.of(Answer), key=lambda answer: (answer.credits, _tokens(answer)))
+    for answer in latest(versions, lambda answer: answer.id):
+        fresh, output, cached, written = _tokens(answer)
         yield Usage(
             # A continued chat may be saved again in a new folder, so an id that is unique stands alone.
             key=(answer.id,) if _time_in(answer.id) else (answer.chat, answer.id),
@@ -95,11 +174,27 @@ def normalize(group: Group) -> Iterator[Usage]:
             session_id=answer.chat,
             message_id=answer.id,
             project_path=answer.cwd,
-            credits=answer.credits,
+            model=answer.model,
+            input_tokens=fresh,
+            output_tokens=output,
+            cache_read_tokens=cached,
+            cache_create_5m_tokens=written,
+            credits=answer.credits or None,
             tools=answer.tools,
             is_aggregate=True,
             is_copy=(started := _chat_start(answer.chat)) is not None and answer.time.timestamp() < started.timestamp(),
         )
+
+
+def _tokens(answer: Answer) -> list[int]:
+    """Input, output, cache reads and cache writes."""
+    return [sum(counts) for counts in zip((0, 0, 0, 0), *map(_disjoint, answer.usages), strict=True)]
+
+
+def _disjoint(usage: Numbers) -> tuple[int, int, int, int]:
+    prompt, output, cached, written = (max(map(usage.count, n)) for n in (_INPUT, _OUTPUT, _CACHE_READS, _CACHE_WRITES))
+    inside = max(usage.count_in(*path) for path in _READS_IN_INPUT)
+    return without(prompt, inside), output, max(cached, inside), written
 
 
 def roots(host: Host) -> list[Path]:
@@ -110,8 +205,8 @@ ADAPTER = Adapter(
     name="codebuff",
     title="Codebuff",
     evidence="source",
-    measures="Credits for each answer",
-    misses="Tokens and the model, which stay on Codebuff's server",
+    measures="Credits for each answer, and tokens where a version saved them",
+    misses="Most tokens and models, which stay on Codebuff's server",
     roots=roots,
     sources=(
         Snapshots(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from adapters.formats.forked_totals import growth_beyond
 from adapters.formats.loose_time import moment
+from adapters.formats.token_parts import whole
 from adapters.kit import Adapter, Group, Host, LogFile, Numbers, Record, Shape, Snapshots, Usage
 
 _NOT_A_SESSION = "session_boot_owners.json"
@@ -16,14 +17,14 @@ class _Metadata(Shape):
     id: str
     updated_at: datetime
     created_at: datetime | None = None
-    message_count: int | None = None
-    total_tokens: int = 0
+    message_count: float | None = None
+    total_tokens: float | None = None
     model: str | None = None
-    model_provider: str = "deepseek"
+    model_provider: str | None = "deepseek"
     workspace: str | None = None
     cost: Numbers | None = None
     parent_session_id: str | None = None
-    forked_from_message_count: int | None = None
+    forked_from_message_count: float | None = None
 
 
 class _Session(Shape):
@@ -51,14 +52,14 @@ def read(file: LogFile) -> Iterator[Reading]:
             session.id,
             moment(session.updated_at),
             session.cost or Numbers(),
-            total_tokens=session.total_tokens,
-            messages=session.message_count,
+            total_tokens=whole(session.total_tokens),
+            messages=whole(session.message_count),
             model=session.model,
             provider=session.model_provider,
             cwd=session.workspace,
             parent=session.parent_session_id,
             forked_at=moment(session.created_at) if session.parent_session_id and session.created_at else None,
-            forked_messages=session.forked_from_message_count,
+            forked_messages=whole(session.forked_from_message_count),
         )
         if reading.total_tokens and not _cost(reading):
             file.skip("a token total without a cost")

@@ -10,6 +10,7 @@ from adapters.formats import copilot_cli as cli
 from adapters.formats import copilot_otel as otel
 from adapters.formats import copilot_totals as totals
 from adapters.formats import vscode_chat as chat
+from adapters.formats.configured_path import configured_paths
 from adapters.kit import Adapter, Group, Host, JsonLines, Record, Snapshots, Usage, from_milliseconds, latest
 
 _CHAT_FOLDERS = ("workspaceStorage/*/chatSessions", "globalStorage/emptyWindowChatSessions", "chatSessions")
@@ -17,10 +18,12 @@ _CHAT_FOLDERS = ("workspaceStorage/*/chatSessions", "globalStorage/emptyWindowCh
 
 def normalize(group: Group) -> Iterator[Usage]:
     traced = {call.response for call in group.of(calls.Call)}
+    spans = {call.counts[:2] for call in group.of(calls.Call) if call.store == "otel" and not call.is_log_record}
     # A fork repeats totals and turns without the finer records that explain them, so the least claim holds.
     coarse: dict[object, Usage] = {}
     for session, records in _by_session(group).items():
-        known = calls.requests(record for record in records if isinstance(record, calls.Call))
+        described = (record for record in records if isinstance(record, calls.Call))
+        known = calls.requests(call for call in described if not (call.is_log_record and call.counts[:2] in spans))
         requests = sorted(known, key=lambda request: request.call.time)
         moments = latest((record for record in records if isinstance(record, totals.Moment)), lambda moment: moment.id)
         moments.sort(key=lambda moment: moment.time)
@@ -61,12 +64,16 @@ def _untraced_turns(
 
 def _describe(rows: Sequence[Usage], session: str | None, records: Sequence[Record]) -> None:
     places = [record for record in records if isinstance(record, cli.Session | cli.Launch | chat.Turn) and record.cwd]
-    place = max(places, key=lambda place: isinstance(place, cli.Launch), default=None)
+    place = max(places, key=_detail, default=None)
     names = {record.id: record.name for record in records if isinstance(record, cli.Subagent)}
     for row in rows:
         row.session_id = session
         row.project_path, row.git_branch = getattr(place, "cwd", None), getattr(place, "branch", None)
         row.subagent = row.subagent and names.get(row.subagent, "subagent")
+
+
+def _detail(place: cli.Session | cli.Launch | chat.Turn) -> tuple[bool, bool]:
+    return isinstance(place, cli.Launch), getattr(place, "branch", None) is not None
 
 
 def links(records: Sequence[Record]) -> Iterator[str]:
@@ -81,7 +88,8 @@ def links(records: Sequence[Record]) -> Iterator[str]:
 
 def roots(host: Host) -> list[Path]:
     homes = host.paths("COPILOT_HOME") or [host.home / ".copilot"]
-    return [*homes, *host.paths("COPILOT_OTEL_FILE_EXPORTER_PATH"), *host.vscode()]
+    exported = configured_paths(host, host.vscode("settings.json"), "github.copilot.chat.otel.outfile")
+    return [*homes, *host.paths("COPILOT_OTEL_FILE_EXPORTER_PATH"), *exported, *host.vscode()]
 
 
 ADAPTER = Adapter(
@@ -93,13 +101,13 @@ ADAPTER = Adapter(
     roots=roots,
     sources=(
         # First, so that it reads the exporter's file under any name.
-        JsonLines(patterns=("otel/**/*.jsonl", "*otel*.jsonl"), line=otel.Signal, keep=otel.keep),
+        JsonLines(patterns=("otel/**/*.jsonl", "otel/**/*.json", "*otel*.jsonl"), line=otel.Signal, keep=otel.keep),
         JsonLines(
             patterns=("session-state/*/events.jsonl", "*/events.jsonl", "events.jsonl"),
             line=cli.Event,
             keep=cli.keep,
             group=lambda path: path.parent.name,
-            context=lambda file: cli.Session(file.path.parent.name),
+            context=cli.session_of,
         ),
         Snapshots(patterns=("session-store.db",), read=cli.read_database, group=lambda record: record.session),
         Snapshots(

@@ -29,7 +29,7 @@ class _ModelInfo(Shape, rename="camel"):
 
 
 class _Bubble(Shape, rename="camel"):
-    type: int | None = None
+    type: float | None = None
     created_at: LooseTime | None = None
     text: str | None = None
     model_info: _ModelInfo | None = None

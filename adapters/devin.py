@@ -27,7 +27,6 @@ _ATIF = ("prompt_tokens", "completion_tokens", "cached_tokens")
 _LEGACY = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 _WRITES = "cache_creation_input_tokens"
 _TOTALS = tuple(f"total_{name}" for name in _ATIF)
-_SESSIONS = "select id as session, working_directory as cwd, model, created_at as created from sessions"
 
 
 class _Details(Shape):
@@ -45,11 +44,11 @@ class _Details(Shape):
 
 
 class _ToolCall(Shape):
-    function_name: str = ""
+    function_name: str | None = None
 
 
 class _Step(Shape):
-    step_id: int | str
+    step_id: float | str | None = None
     timestamp: datetime | None = None
     model_name: str | None = None
     metrics: Numbers | None = None
@@ -104,7 +103,7 @@ def read_transcript(file: LogFile) -> Iterator[Record]:
     transcript = file.document(_Transcript)
     session, default = transcript.session_id or file.path.stem, (transcript.agent or _Agent()).model_name
     time, has_usage = None, False
-    for step in file.each(transcript.steps, _Step):
+    for position, step in enumerate(file.each(transcript.steps, _Step), 1):
         old, new = step.metadata or _Details(), step.extra or _Details()
         time = old.created_at or step.timestamp or time
         metrics = step.metrics if step.metrics and any(map(step.metrics.get, _ATIF)) else old.metrics
@@ -114,7 +113,12 @@ def read_transcript(file: LogFile) -> Iterator[Record]:
             model = old.generation_model or new.generation_model or step.model_name or default
             tools = [call.function_name for call in step.tool_calls or () if call.function_name]
             request = old.request_id or new.request_id
-            yield Step(session, step.step_id, metrics or Numbers(), time, request, model, acus, tools)
+            number = (
+                step.step_id
+                if isinstance(step.step_id, str)
+                else int(position if step.step_id is None else step.step_id)
+            )
+            yield Step(session, number, metrics or Numbers(), time, request, model, acus, tools)
     if (
         not has_usage
         and bytes(transcript.final_metrics) != b"null"
@@ -125,7 +129,7 @@ def read_transcript(file: LogFile) -> Iterator[Record]:
 
 def read_database(file: LogFile) -> Iterator[Session]:
     with file.database() as database:
-        yield from database.rows(_SESSIONS, Session)
+        yield from database.table("sessions", Session, session="id", cwd="working_directory", created="created_at")
 
 
 def normalize(group: Group) -> Iterator[Usage]:

@@ -150,7 +150,7 @@ def _rows(turn: Turn, session: Session) -> Iterator[Usage]:
             cache_create_5m_tokens=written,
             cost_usd_provided=ticks / _TICKS_PER_USD if ticks and is_trusted else None,
             is_aggregate=usage.count("modelCalls") != 1,
-            is_copy=session.forked is not None and turn.seconds <= session.forked.timestamp(),
+            is_copy=turn.seconds <= session.forked.timestamp() if session.forked else session.parent is not None,
         )
 
 

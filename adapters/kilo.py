@@ -9,7 +9,7 @@ from adapters.kit import Adapter, Group, Host, Snapshots, Usage
 
 
 def normalize(group: Group) -> Iterator[Usage]:
-    yield from store.normalize(group)
+    yield from store.normalize(group, has_early_versions=False)
     yield from tasks.normalize(group, tasks.roo_counts_cache_as_input)
 
 

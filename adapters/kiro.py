@@ -12,6 +12,7 @@ from adapters.kit import Adapter, Context, Group, Host, JsonLines, LogFile, Reco
 _WORKSPACE_HASH = "?" * 32
 _AGENT_STORAGE = "User/globalStorage/kiro.kiroagent"
 _CONVERSATIONS = "select key, conversation_id, cast(value as text) as value, updated_at from conversations_v2"
+_UUID_LENGTH = 36
 _SAVE_DELAY = timedelta(minutes=1)
 
 
@@ -80,7 +81,7 @@ class _Execution(Shape, rename="camel"):
 
 
 class _Line(Shape):
-    id: str | None = None
+    id: str | int | None = None
     timestamp: LooseTime | None = None
     payload: _Execution | None = None
 
@@ -140,8 +141,9 @@ def read_cli_database(file: LogFile) -> Iterator[Metered]:
 def keep_ide_line(line: _Line) -> Metered | None:
     if not line.payload or line.payload.type != "usage_summary":
         return None
-    if not (line.timestamp and (id := line.payload.execution_id or line.id)):
-        raise ValueError("no time or id")
+    if not line.timestamp:
+        raise ValueError("no time")
+    id = line.payload.execution_id or str(line.id or moment(line.timestamp).isoformat())
     return _metered(id, line.timestamp, line.payload.prompt_turn_summaries or ())
 
 
@@ -177,10 +179,12 @@ def normalize(group: Group) -> Iterator[Usage]:
     in_files_from = min((turn.time for turn in turns.values() if not turn.is_from_database), default=None)
     for turn in turns.values():
         if not (turn.is_from_database and in_files_from and in_files_from - turn.time <= _SAVE_DELAY):
+            owner = turn.session or session.session
             yield Usage(
-                key=(turn.id,),
+                # A UUID survives a copy to another session or store. Any other id is unique only in its session.
+                key=(turn.id,) if len(turn.id) == _UUID_LENGTH and turn.id.count("-") == 4 else (owner, turn.id),
                 timestamp=turn.time,
-                session_id=turn.session or session.session,
+                session_id=owner,
                 model=turn.model or session.model,
                 project_path=turn.cwd or session.cwd,
                 credits=turn.credits,

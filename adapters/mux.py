@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from adapters.formats.token_parts import without
+from adapters.formats.loose_time import LooseTime, moment
+from adapters.formats.token_parts import whole, without
 from adapters.kit import (
     Adapter,
     Context,
@@ -23,8 +24,8 @@ _SUBAGENTS = "subagent-transcripts"
 
 
 class _Extra(Shape, rename="camel"):
-    cache_creation_input_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    cache_creation_input_tokens: float | None = None
+    reasoning_tokens: float | None = None
     costs_included: bool | None = None
 
 
@@ -35,7 +36,7 @@ class _Extras(Shape):
 
 
 class _Call(Shape, rename="camel"):
-    """A message's metadata, a tool's own call, or a headless line. A line of the chat has the last three fields."""
+    """A message's metadata, a tool's own call, or a headless line. A line of the chat has the last four fields."""
 
     timestamp: float | None = None
     model: str | None = None
@@ -46,6 +47,7 @@ class _Call(Shape, rename="camel"):
     tool_model_usages: "list[_Call] | None" = None
     id: str | None = None
     role: str | None = None
+    created_at: LooseTime | None = None
     metadata: "_Call | None" = None
 
 
@@ -73,8 +75,8 @@ class Call(Shape):
     usage: Numbers
     model: str | None = None
     priced_as: str | None = None
-    cache_write: int | None = None
-    reasoning: int | None = None
+    cache_write: int = 0
+    reasoning: int = 0
     is_included: bool = False
     tool_index: int | None = None
 
@@ -88,6 +90,8 @@ def keep(line: _Call) -> Calls | None:
     if line.role not in ("assistant", None):
         return None
     answer = line.metadata or line
+    if line.created_at and not answer.timestamp:
+        answer.timestamp = moment(line.created_at).timestamp() * 1000
     logged = [(None, answer), *enumerate(answer.tool_model_usages or ())]
     calls = [_call(call, call.usage, answer, index) for index, call in logged if call.usage]
     return Calls(calls, line.id) if calls else None
@@ -102,8 +106,8 @@ def _call(call: _Call, usage: Numbers, answer: _Call, tool_index: int | None) ->
         usage,
         call.model,
         priced_as=call.metadata_model if call.metadata_model != call.model else None,
-        cache_write=(extras.anthropic or _Extra()).cache_creation_input_tokens,
-        reasoning=(extras.openai or _Extra()).reasoning_tokens,
+        cache_write=whole((extras.anthropic or _Extra()).cache_creation_input_tokens),
+        reasoning=whole((extras.openai or _Extra()).reasoning_tokens),
         is_included=bool(call.costs_included or (extras.mux or _Extra()).costs_included),
         tool_index=tool_index,
     )
@@ -134,7 +138,7 @@ def _usage(call: Call, message_id: str | None, workspace: Workspace) -> Usage:
     prompt, output = count("inputTokens"), count("outputTokens")
     cached = count("cachedInputTokens") or count_in("inputTokenDetails", "cacheReadTokens")
     written = call.cache_write or count_in("inputTokenDetails", "cacheWriteTokens")
-    reasoning = count("reasoningTokens") or count_in("outputTokenDetails", "reasoningTokens") or call.reasoning or 0
+    reasoning = count("reasoningTokens") or count_in("outputTokenDetails", "reasoningTokens") or call.reasoning
     provider, model = _split(call.model)
     return Usage(
         key=(message_id, call.tool_index) if message_id else (call.milliseconds, call.model, prompt, output),

@@ -10,14 +10,14 @@ from adapters.formats.token_parts import without
 from adapters.kit import Adapter, Context, Group, Host, JsonLines, LogFile, Numbers, Record, Shape, Usage, differences
 from adapters.kit.records import log_decoder
 
-_AGENTS_WITH_DISJOINT_COUNTS = ("opencode", "byok-opencode", "pi", "cursor-agent")
+_AGENTS_WITH_DISJOINT_COUNTS = ("claude", "opencode", "byok-opencode", "pi", "cursor-agent")
 _CACHE_READS = ("cached_read_tokens", "cache_read_input_tokens")
 _CACHE_WRITES = ("cached_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens")
 
 
 class _Line(Shape):
     event: str
-    id: int | str | None = None
+    id: float | str | None = None
     timestamp: LooseTime | None = None
     data: Raw = Raw(b"{}")
 
@@ -51,7 +51,7 @@ class Status(Context):
 
 
 class Report(Record):
-    id: int | str
+    id: float | str
     time: LooseTime
     usage: Numbers
     model: str | None = None
@@ -66,8 +66,11 @@ def keep(line: _Line) -> Status | Report | None:
         if line.id is None or not line.timestamp:
             raise ValueError("no id or time")
         return Report(line.id, line.timestamp, data.usage or Numbers(), _named(data.model), data.cost_usd)
-    status = Status(data.agent_id, _named(data.model), data.cwd, data.session_id)
-    return status if (line.event == "start" or data.type == "status") and status != Status() else None
+    if line.event == "start" or data.type == "status":
+        status = Status(data.agent_id, _named(data.model), data.cwd, data.session_id)
+    else:
+        status = Status(model=_named(data.model))
+    return status if status != Status() else None
 
 
 def _named(model: str | None) -> str | None:
@@ -83,12 +86,12 @@ def normalize(family: Group) -> Iterator[Usage]:
     thread_totals = []
     for log in family.logs:
         run, *records = log.records
-        now = Status(run.agent, run.model, thread=run.id)
+        now = Status(run.agent, run.model)
         for record in records:
             now.model = record.model or now.model
             if isinstance(record, Status):
                 now = Status(record.agent or now.agent, now.model, record.cwd or now.cwd, record.thread or now.thread)
-            elif now.agent == "codex":  # It reports its thread's running totals, which a resumed run carries on.
+            elif now.agent == "codex" and now.thread:  # A thread has running totals, which a resumed run carries on.
                 total = _usage(record, run, now)
                 total.key = (now.thread, record.usage.count("input_tokens"), record.usage.count("output_tokens"))
                 thread_totals.append(total)

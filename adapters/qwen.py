@@ -8,6 +8,7 @@ from msgspec import Raw, field
 
 from adapters.formats import gemini_chats as chats
 from adapters.formats.checked_counts import require_counts
+from adapters.formats.configured_path import configured_paths
 from adapters.kit import Adapter, Group, Host, JsonLines, Numbers, Record, Shape, Snapshots, UnusableError, Usage
 from adapters.kit.records import log_decoder
 
@@ -29,7 +30,7 @@ class _Payload(Shape, rename="camel"):
 
 
 class _Function(Shape):
-    name: str = ""
+    name: str | None = None
 
 
 class _Part(Shape, rename="camel"):
@@ -56,7 +57,7 @@ class _Line(Shape, rename="camel"):
 
 
 class Request(Record):
-    uuid: str
+    uuid: str | None
     time: datetime
     usage: Numbers
     session: str | None = None
@@ -77,20 +78,20 @@ def keep(line: _Line) -> Request | None:
         event: _Event = log_decoder(_Event)(logged)
         if event.name != "qwen-code.api_response":
             return None
-        request = _request(line, log_decoder(Numbers)(logged), _TELEMETRY)
+        request = _request(line, log_decoder(Numbers)(logged), _TELEMETRY, event.response_id)
         request.is_telemetry, request.model, request.response_id = True, event.model, event.response_id
         request.auth, request.subagent = event.auth_type, event.subagent_name
         return request
     if line.type == "assistant" and line.usage_metadata:
         request = _request(line, line.usage_metadata, _METADATA)
         parts = log_decoder(_Message)(line.message).parts or ()
-        request.tools = [part.function_call.name for part in parts if part.function_call]
+        request.tools = [part.function_call.name for part in parts if part.function_call and part.function_call.name]
         return request
     return None
 
 
-def _request(line: _Line, usage: Numbers, names: tuple[str, ...]) -> Request:
-    if not (line.uuid and line.timestamp):
+def _request(line: _Line, usage: Numbers, names: tuple[str, ...], response_id: str | None = None) -> Request:
+    if not ((line.uuid or response_id) and line.timestamp):
         raise UnusableError("unexpected shape")
     require_counts(usage, names[0], optional=names)
     numbers = Numbers({name: value for name, value in usage.items() if value is not None})
@@ -144,7 +145,9 @@ def _usage(line: Request) -> Usage:
 
 
 def roots(host: Host) -> list[Path]:
-    return [*host.paths("QWEN_RUNTIME_DIR"), *(host.paths("QWEN_HOME") or [host.home / ".qwen"])]
+    homes = host.paths("QWEN_HOME") or [host.home / ".qwen"]
+    moved = configured_paths(host, (home / "settings.json" for home in homes), "runtimeOutputDir")
+    return [*host.paths("QWEN_RUNTIME_DIR"), *moved, *homes]
 
 
 ADAPTER = Adapter(

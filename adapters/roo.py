@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from adapters.formats import cline_tasks as tasks
+from adapters.formats.configured_path import configured_paths
 from adapters.kit import Adapter, Host
 
 
 def roots(host: Host) -> list[Path]:
     """Roo's CLI runs the extension in a stand-in for VS Code."""
-    return [*host.vscode("globalStorage/rooveterinaryinc.roo-cline"), host.home / ".vscode-mock/global-storage"]
+    usual = [*host.vscode("globalStorage/rooveterinaryinc.roo-cline"), host.home / ".vscode-mock/global-storage"]
+    return [*usual, *configured_paths(host, host.vscode("settings.json"), "roo-cline.customStoragePath")]
 
 
 ADAPTER = Adapter(

@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from adapters.formats.token_parts import without
 from adapters.kit import Adapter, Group, LogFile, Numbers, Record, Shape, Snapshots, Usage, latest
+from adapters.kit.records import log_decoder
 
 _NOON = time(12, tzinfo=UTC)  # The same date in nearly every time zone.
 
@@ -17,10 +18,13 @@ class _Report(Shape):
 
 
 class _Row(Shape):
-    total_cost: float
+    total_cost: float | None = None
     day: str | None = None
     hour: str | None = None
     model: str | None = None
+    user: str | None = None
+    tag: str | None = None
+    provider: str | None = None
 
 
 class DayTotal(Record):
@@ -33,10 +37,12 @@ def read(file: LogFile) -> Iterator[DayTotal]:
     # A report by model has no dates, so the file's name must give its one day.
     named = set(re.findall(r"\d{4}-\d\d-\d\d", file.path.stem))
     named_day = named.pop() if len(named) == 1 else None
-    for logged in file.document(_Report).results:
+    report: _Report | list[Raw] = log_decoder(_Report | list[Raw])(file.content())
+    for logged in report if isinstance(report, list) else report.results:
         if not (row := file.decode(logged, _Row)):
             continue
-        if row.hour or not (row.day or row.model):
+        is_whole_day = row.day and not (row.user or row.tag or row.provider)
+        if row.hour or not (row.model or is_whole_day):
             file.skip("not a report by day or by model")
         elif not (day := row.day or named_day):
             file.skip("no day; name a report by model after its one day, as in 2026-03-15.json")
@@ -46,7 +52,7 @@ def read(file: LogFile) -> Iterator[DayTotal]:
 
 def normalize(day: Group) -> Iterator[Usage]:
     # A day's rows grow until it ends, so the largest is the latest.
-    usages = sorted(map(_usage, day.of(DayTotal)), key=lambda usage: (usage.cost_usd_provided, sum(usage.counts)))
+    usages = sorted(map(_usage, day.of(DayTotal)), key=lambda usage: (usage.cost_usd_provided or 0, sum(usage.counts)))
     rows = latest(usages, lambda usage: usage.model)
     by_model, whole_day = [row for row in rows if row.model], [row for row in rows if not row.model]
     return iter(max(by_model, whole_day, key=_size))

@@ -7,39 +7,38 @@ from pathlib import Path
 
 from adapters.formats.forked_totals import growth_beyond
 from adapters.formats.loose_time import moment
+from adapters.formats.token_parts import whole
 from adapters.kit import Adapter, Group, Host, LogFile, Numbers, Record, Shape, Snapshots, Usage
 
-_CONVERSATIONS = "select conversation_id, conversation_data, last_modified_at from agent_conversations"
-# With `max`, SQLite takes the other columns from the row that has the maximum.
-_LAST_QUERIES = "select conversation_id, working_directory, max(start_ts) from ai_queries group by 1"
 _CHARGES = ("input", "output", "input_cache_read", "input_cache_write", "platform", "web_search")
 
 
 class _Row(Shape):
     conversation_id: str
     conversation_data: str
-    last_modified_at: datetime
+    last_modified_at: datetime | None = None
 
 
 class _Query(Shape):
     conversation_id: str
+    start_ts: datetime
     working_directory: str | None = None
 
 
 class ModelTokens(Shape):
-    model_id: str
-    total_tokens: int = 0
-    warp_tokens: int = 0
-    byok_tokens: int = 0
-    custom_endpoint_tokens: int = 0
+    model_id: str | None = None
+    total_tokens: float | None = None
+    warp_tokens: float | None = None
+    byok_tokens: float | None = None
+    custom_endpoint_tokens: float | None = None
 
 
 class Totals(Shape):
-    credits_spent: float = 0.0
-    platform_credits_spent: float = 0.0
+    credits_spent: float | None = None
+    platform_credits_spent: float | None = None
     total_provider_cost_in_cents: float | None = None
     total_charged_usage: Numbers | None = None
-    token_usage: tuple[ModelTokens, ...] = ()
+    token_usage: list[ModelTokens] | None = None
 
 
 class _Conversation(Shape):
@@ -62,13 +61,15 @@ class Reading(Record):
 
 def read(file: LogFile) -> Iterator[Reading]:
     with file.database() as database:
-        queries = database.rows(_LAST_QUERIES, _Query) if database.columns("ai_queries") else ()
-        folders = {query.conversation_id: query.working_directory for query in queries}
-        for row in database.rows(_CONVERSATIONS, _Row):
+        logged = database.table("ai_queries", _Query) if "conversation_id" in database.columns("ai_queries") else ()
+        queries = sorted(logged, key=lambda query: moment(query.start_ts))
+        asked = {query.conversation_id: query.start_ts for query in queries}
+        folders = {query.conversation_id: query.working_directory for query in queries if query.working_directory}
+        for row in database.table("agent_conversations", _Row):
             if (data := file.decode(row.conversation_data, _Conversation)) and data.conversation_usage_metadata:
                 reading = Reading(
                     row.conversation_id,
-                    moment(row.last_modified_at),
+                    moment(row.last_modified_at or asked.get(row.conversation_id) or file.modified),
                     data.conversation_usage_metadata,
                     server_id=data.server_conversation_token,
                     forked_from=data.forked_from_server_conversation_token,
@@ -108,15 +109,15 @@ def _inherited(first: Reading, family: Sequence[Reading]) -> Reading | None:
 
 
 def _credits(reading: Reading) -> float:
-    return round(reading.totals.credits_spent + reading.totals.platform_credits_spent, 12)
+    return round((reading.totals.credits_spent or 0.0) + (reading.totals.platform_credits_spent or 0.0), 12)
 
 
 def _tokens(reading: Reading | None) -> Counter[str]:
     tokens: Counter[str] = Counter()
-    for model in reading.totals.token_usage if reading else ():
+    for model in (reading.totals.token_usage if reading else None) or ():
         # `total_tokens` is the old name of `warp_tokens`.
         by_warp = model.warp_tokens or model.total_tokens
-        tokens[model.model_id] += by_warp + model.byok_tokens + model.custom_endpoint_tokens
+        tokens[model.model_id or ""] += sum(map(whole, (by_warp, model.byok_tokens, model.custom_endpoint_tokens)))
     return tokens
 
 
@@ -127,7 +128,7 @@ def _usage(reading: Reading, before: Reading | None) -> Usage:
     # Nothing is charged by model, so the growth goes to the model whose tokens grew most.
     busiest = ((_tokens(reading) - _tokens(before)) or _tokens(reading)).most_common(1)
     return Usage(
-        key=(reading.conversation, totals.credits_spent, totals.platform_credits_spent, *counts, *cents),
+        key=(reading.conversation, totals.credits_spent or 0.0, totals.platform_credits_spent or 0.0, *counts, *cents),
         timestamp=reading.time,
         session_id=reading.conversation,
         parent_session_id=reading.parent,

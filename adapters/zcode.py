@@ -2,18 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated
 
-from msgspec import Meta
-
+from adapters.formats.columns import Count
 from adapters.kit import Adapter, Context, Group, LogFile, Record, Shape, Snapshots, Usage, from_milliseconds, latest
-
-Count = Annotated[int, Meta(ge=0)]
-_OPTIONAL = ("turn_id", "reasoning_tokens", "provider_total_tokens", "completed_at")
-_REQUIRED = (
-    *("id", "session_id", "model_id", "started_at", "input_tokens", "output_tokens"),
-    *("cache_creation_input_tokens", "cache_read_input_tokens"),
-)
 
 
 class _ToolUse(Shape):
@@ -36,12 +27,12 @@ class Tools(Context):
 class Request(Record):
     id: str | int
     session_id: str
-    started_at: int
+    started_at: int | None
+    input_tokens: Count | None
+    output_tokens: Count | None
     model_id: str | None = None
     turn_id: str | None = None
     completed_at: int | None = None
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
     reasoning_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -50,11 +41,9 @@ class Request(Record):
 
 def read(file: LogFile) -> Iterator[Record]:
     with file.database() as database:
-        present = database.columns("model_usage")
-        columns = ", ".join((*_REQUIRED, *(name for name in _OPTIONAL if name in present)))
-        yield from database.rows(f"select {columns} from model_usage", Request)
+        yield from database.table("model_usage", Request)
         if "directory" in database.columns("session"):
-            yield from database.rows("select id as session_id, directory as cwd from session", Session)
+            yield from database.table("session", Session, session_id="id", cwd="directory")
         if database.columns("tool_usage") >= set(_ToolUse.__struct_fields__):
             turns = defaultdict(list)
             query = "select session_id, turn_id, tool_name from tool_usage where turn_id is not null"
@@ -69,13 +58,13 @@ def normalize(group: Group) -> Iterator[Usage]:
         turn.turn_id: turn.names for turn in sorted(group.of(Tools), key=lambda turn: len(turn.names))
     }
     versions = sorted(group.of(Request), key=lambda request: (request.completed_at or 0, request.output_tokens or 0))
-    for request in sorted(latest(versions, lambda request: request.id), key=lambda request: request.started_at):
+    for request in sorted(latest(versions, lambda request: request.id), key=lambda request: request.started_at or 0):
         prompt, output, reasoning = request.input_tokens or 0, request.output_tokens or 0, request.reasoning_tokens or 0
         cached, written = request.cache_read_input_tokens or 0, request.cache_creation_input_tokens or 0
         is_apart = output < reasoning or request.provider_total_tokens == prompt + output + reasoning
         yield Usage(
             key=(request.session_id, request.id) if isinstance(request.id, int) else (request.id,),
-            timestamp=from_milliseconds(request.completed_at or request.started_at),
+            timestamp=from_milliseconds(request.completed_at or request.started_at or 0),
             session_id=request.session_id,
             model=request.model_id,
             project_path=cwd,

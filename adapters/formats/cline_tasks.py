@@ -1,7 +1,7 @@
 """The task folders of Cline's VS Code extension, and of its forks Roo Code and Kilo Code."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from msgspec import Raw, field
 
@@ -11,6 +11,7 @@ from adapters.kit import Group, LogFile, Numbers, Record, Shape, Snapshots, Usag
 _AMOUNTS = ("tokensIn", "tokensOut", "cacheReads", "cacheWrites", "cost")
 _DELETIONS = ("deleted_api_reqs", "api_req_deleted")
 _WITH_USAGE = ("api_req_started", "api_req_finished", "subagent_usage", *_DELETIONS)
+_DETAILS = "<environment_details>"
 _INCLUSIVE_SINCE = 1_761_868_800_000  # 2025-10-31, when Roo put the cache into `tokensIn` for every provider.
 
 
@@ -20,7 +21,7 @@ class _Model(Shape, rename="camel"):
 
 
 class _Entry(Shape, rename="camel"):
-    ts: int
+    ts: float
     say: str | None = None
     text: str | None = None
     model_info: _Model | None = None
@@ -33,7 +34,7 @@ class _Details(Shape, rename="camel"):
 
 
 class _ModelUse(Shape):
-    ts: int
+    ts: float
     model_id: str | None = None
     model_provider_id: str | None = None
 
@@ -41,7 +42,7 @@ class _ModelUse(Shape):
 class _About(Shape):
     """The fields of `task_metadata.json` and of `history_item.json`."""
 
-    model_usage: Sequence[_ModelUse] = ()
+    model_usage: list[_ModelUse] | None = None
     workspace: str | None = None
     parent: str | None = field(name="parentTaskId", default=None)
 
@@ -52,7 +53,7 @@ class _Block(Shape):
 
 class _Turn(Shape):
     role: str | None = None
-    ts: int = 0
+    ts: float | None = None
     content: list[_Block] | str | None = None
 
 
@@ -81,11 +82,12 @@ def read(file: LogFile) -> Iterator[TaskEntry]:
         usage, protocol = _usage(file, entry)
         if entry.say and usage:
             use = uses[max(bisect_right(uses, entry.ts, key=lambda use: use.ts) - 1, 0)]
-            model = entry.model_info or _Model(use.model_id, use.model_provider_id)
-            kept = TaskEntry(folder.name, entry.ts, entry.say, usage, protocol, model.model_id, model.provider_id)
+            named = entry.model_info or _Model()
+            kept = TaskEntry(folder.name, int(entry.ts), entry.say, usage, protocol)
+            kept.model, kept.provider = named.model_id or use.model_id, named.provider_id or use.model_provider_id
             kept.cwd, kept.parent = item.workspace or cwd, item.parent
             if entry.say in _DELETIONS:
-                kept.deleted_after = entries[position - 1].ts if position else 0
+                kept.deleted_after = int(entries[position - 1].ts) if position else 0
             yield kept
 
 
@@ -109,22 +111,31 @@ def _usage(file: LogFile, entry: _Entry) -> tuple[Numbers | None, str | None]:
     return None, None
 
 
-def _environment(file: LogFile, starts: list[int]) -> tuple[list[_ModelUse], str | None]:
+def _environment(file: LogFile, starts: list[float]) -> tuple[list[_ModelUse], str | None]:
     """The models and the working folder, from the block of details that the agent adds to each prompt."""
     import re
 
     uses, cwd = [], None
-    for turn in file.sidecar(file.path.with_name("api_conversation_history.json"), list[_Turn]) or ():
-        for block in turn.content if turn.role == "user" and isinstance(turn.content, list) else ():
-            if not (block.text and block.text.lstrip().startswith("<environment_details>")):
-                continue
-            if names := re.findall(r"<model>([\w./:@\[\]-]{1,200})</model>", block.text):
-                # The prompt is saved just after its request's entry.
-                started = bisect_right(starts, turn.ts)
-                uses.append(_ModelUse(starts[started - 1] if started else 0, names[-1]))
-            if not cwd and (found := re.search(r"(?m)^# Current Work\w+ Directory \((.{1,1000})\) Files", block.text)):
-                cwd = found[1]
+    history = file.sidecar(file.path.with_name("api_conversation_history.json"), list[_Turn]) or ()
+    prompts = [(turn.ts, _last_text(turn)) for turn in history if turn.role == "user"]
+    if any(_DETAILS in text for _, text in prompts):  # Then a tag outside the details is the user's own text.
+        prompts = [(ts, text.rpartition(_DETAILS)[2] if _DETAILS in text else "") for ts, text in prompts]
+    for position, (ts, details) in enumerate(prompts):
+        if names := re.findall(r"<model>([\w./:@\[\]-]{1,200})</model>", details):
+            # A prompt is saved just after its request's entry. Those without a time are paired in order.
+            started = bisect_right(starts, ts) if ts else min(position + 1, len(starts))
+            uses.append(_ModelUse(starts[started - 1] if started else 0, names[-1]))
+        if not cwd and (found := re.search(r"(?m)^# Current Work\w+ Directory \((.{1,1000})\) Files", details)):
+            cwd = found[1]
     return uses, cwd
+
+
+def _last_text(turn: _Turn) -> str:
+    """The last block with details, else the last with any text."""
+    if not isinstance(turn.content, list):
+        return turn.content or ""
+    texts = [block.text for block in reversed(turn.content) if block.text]
+    return max(texts, key=lambda text: _DETAILS in text, default="")
 
 
 SOURCE = Snapshots(

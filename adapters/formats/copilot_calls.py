@@ -71,6 +71,8 @@ class Call(Record):
     response: str | None = None
     subagent: str | None = None
     is_compaction: bool = False
+    is_log_record: bool = False
+    """Telemetry tells of a request in a log record, and mostly in a span too."""
 
     def __post_init__(self) -> None:
         require_counts(self.usage, optional=tuple(name for names in _NAMES[self.store] for name in names))

@@ -48,7 +48,7 @@ class _Data(Shape, rename="camel"):
     new_model: str | None = None
     model: str | None = None
     agent_name: str | None = None
-    output_tokens: int | None = None
+    output_tokens: float | None = None
     usage: Raw = Raw(b"null")
     compaction_tokens_used: Numbers | None = None
     model_metrics: dict[str, _Metrics] | None = None
@@ -112,10 +112,11 @@ class Shutdown(Record):
 def keep(event: Event) -> Record | None:
     if event.type not in _KINDS:
         return None
-    if not (event.id and event.timestamp):
-        raise ValueError("no identity")
+    if not event.timestamp:
+        raise ValueError("no time")
     data: _Data = log_decoder(_Data)(event.data)
     time = in_utc(event.timestamp)
+    event.id = event.id or f"{event.type}/{time.isoformat()}"
     match event.type:
         case "session.start" | "session.resume":
             folder = data.context or _Folder()
@@ -125,7 +126,7 @@ def keep(event: Event) -> Record | None:
         case "subagent.started" if event.agent_id and data.agent_name:
             return Subagent(event.agent_id, data.agent_name)
         case "assistant.message" if data.output_tokens:
-            return Answer(event.id, time, data.output_tokens, data.model)
+            return Answer(event.id, time, int(data.output_tokens), data.model)
         case "session.usage_record":
             usage = _without_nulls(require_counts(log_decoder(Numbers)(data.usage), *_COUNTS[:2]))
             response = log_decoder(_Ids)(data.usage).api_call_id
@@ -145,13 +146,19 @@ def _without_nulls(usage: Numbers) -> Numbers:
     return Numbers({name: value for name, value in usage.items() if value is not None})
 
 
+def session_of(file: LogFile) -> Session:
+    """Some versions name the folder in `workspace.yaml` alone. Its other fields quote the conversation."""
+    lines = (file.sidecar_text(file.path.with_name("workspace.yaml")) or "").splitlines()
+    cwd = next((line.removeprefix("cwd:").strip() for line in lines if line.startswith("cwd:")), "")
+    return Session(file.path.parent.name, file.decode(cwd, str) if cwd.startswith('"') else cwd.strip("'") or None)
+
+
 def read_database(file: LogFile) -> Iterator[Record]:
     with file.database() as database:
         if not (present := database.columns("assistant_usage_events")):
             return  # Versions that keep no usage here.
-        folder = [name for name in ("cwd", "branch") if name in database.columns("sessions")]
-        if folder:
-            yield from database.rows(f"select id as session, {', '.join(folder)} from sessions", Session)
+        if "cwd" in database.columns("sessions"):
+            yield from database.table("sessions", Session, session="id")
         columns = ["id", "session_id", "created_at", "model", "input_tokens", "output_tokens"]
         columns += (name for name in _OPTIONAL_COLUMNS if name in present)
         for values in database.rows(f"select {', '.join(columns)} from assistant_usage_events", dict[str, Any]):

@@ -4,24 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Raw, field
+from msgspec.json import encode
 
 from adapters.formats.copilot_calls import Call
 from adapters.kit import LogFile, Numbers, Shape, from_milliseconds, from_seconds
 from adapters.kit.records import log_decoder
 
+_Time = tuple[float, float]  # Seconds and nanoseconds.
 _USAGE = "gen_ai.usage."
 _INFERENCE = "gen_ai.client.inference.operation.details"
-_SPANS = """
-    select span_id as id, start_time_ms as started, coalesce(response_model, request_model) as model,
-        chat_session_id as chat, conversation_id as conversation, input_tokens as prompt, output_tokens as output,
-        cached_tokens as cached, reasoning_tokens as reasoning
-    from spans where operation_name = 'chat' and coalesce(input_tokens, output_tokens) is not null
-"""
 # Other attributes hold prompts and answers.
 _ATTRIBUTES = f"""
-    select span_id as span, key, value from span_attributes
-    where key glob '{_USAGE}*'
-        or key in ('gen_ai.response.id', 'copilot_chat.session_id', 'copilot_chat.parent_chat_session_id')
+    select span_id as span, key, cast(value as text) as value from span_attributes
+    where key glob '{_USAGE}*' or key glob 'copilot_chat.*session_id'
+        or key in ('gen_ai.response.id', 'gen_ai.conversation.id')
 """
 
 
@@ -48,26 +44,28 @@ class _Labels(Shape):
 
 
 class Signal(Shape, rename="camel"):
-    """A span, a log record or a metric. Times are seconds and nanoseconds."""
+    """A span, a log record or a metric."""
 
-    name: str = ""
+    name: str | None = None
     span_id: str | None = None
-    start_time: tuple[int, int] | None = None
-    end_time: tuple[int, int] | None = None
-    hr_time: tuple[int, int] | None = None
+    start_time: _Time | None = None
+    end_time: _Time | None = None
+    hr_time: _Time | None = None
     attributes: Raw = Raw(b"{}")
 
 
 class _Span(Shape):
-    id: str
-    started: int
-    model: str | None
-    chat: str | None
-    conversation: str | None
-    prompt: int | None
-    output: int | None
-    cached: int | None
-    reasoning: int | None
+    span_id: str
+    start_time_ms: float
+    operation_name: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    response_model: str | None = None
+    request_model: str | None = None
+    chat_session_id: str | None = None
+    conversation_id: str | None = None
 
 
 class _Attribute(Shape):
@@ -79,18 +77,20 @@ class _Attribute(Shape):
 def keep(signal: Signal) -> Call | None:
     """Spans of `invoke_agent` and records of turns repeat the requests below them."""
     labels: _Labels = log_decoder(_Labels)(signal.attributes)
-    is_chat = labels.operation == "chat" or signal.name.startswith("chat ")
+    is_chat = labels.operation == "chat" or (signal.name or "").startswith("chat ")
     if not (labels.event == _INFERENCE if labels.event else is_chat):
         return None
-    attributes: Numbers = log_decoder(Numbers)(signal.attributes)
-    usage = Numbers({name.removeprefix(_USAGE): n for name, n in attributes.items() if name.startswith(_USAGE)})
-    if not usage:
+    attributes = log_decoder(dict[str, Raw])(signal.attributes)
+    counts = {name.removeprefix(_USAGE): n for name, n in attributes.items() if name.startswith(_USAGE)}
+    if not (usage := log_decoder(Numbers)(encode(counts))):
         return None
     if not (time := signal.start_time or signal.end_time or signal.hr_time):
         raise ValueError("no time")
     moment, model = from_seconds(time[0] + time[1] / 1e9), labels.model or labels.requested
-    name = signal.span_id or f"{time[0]}.{time[1]}"
-    return Call("otel", name, moment, usage, model, labels.owner, labels.response, labels.subagent)
+    name = signal.span_id or f"{time[0]:.0f}.{time[1]:.0f}"
+    call = Call("otel", name, moment, usage, model, labels.owner, labels.response, labels.subagent)
+    call.is_log_record = labels.event == _INFERENCE
+    return call
 
 
 def read_database(file: LogFile) -> Iterator[Call]:
@@ -98,21 +98,23 @@ def read_database(file: LogFile) -> Iterator[Call]:
         attributes: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for row in database.rows(_ATTRIBUTES, _Attribute) if database.columns("span_attributes") else ():
             attributes[row.span][row.key] = row.value or ""
-        for span in database.rows(_SPANS, _Span):
-            if (labels := file.convert(attributes[span.id], _Labels)) and (usage := _usage(file, span, attributes)):
-                labels.chat, labels.conversation = span.chat, span.conversation
-                time = from_milliseconds(span.started)
-                yield Call("otel", span.id, time, usage, span.model, labels.owner, labels.response, labels.subagent)
+        for span in (span for span in database.table("spans", _Span) if span.operation_name == "chat"):
+            own = attributes[span.span_id]
+            if (labels := file.convert(own, _Labels)) and (usage := _usage(file, span, own)):
+                labels.chat = span.chat_session_id or labels.chat
+                labels.conversation = span.conversation_id or labels.conversation
+                time, model = from_milliseconds(span.start_time_ms), span.response_model or span.request_model
+                yield Call("otel", span.span_id, time, usage, model, labels.owner, labels.response, labels.subagent)
 
 
-def _usage(file: LogFile, span: _Span, attributes: dict[str, dict[str, str]]) -> Numbers | None:
+def _usage(file: LogFile, span: _Span, attributes: dict[str, str]) -> Numbers | None:
     """Cache writes have no column."""
-    listed = attributes[span.id].items()
-    usage = {name.removeprefix(_USAGE): int(n) for name, n in listed if name.startswith(_USAGE) and n.isdecimal()}
+    listed = ((name, text.removesuffix(".0")) for name, text in attributes.items() if name.startswith(_USAGE))
+    usage = {name.removeprefix(_USAGE): int(digits) for name, digits in listed if digits.isdecimal()}
     columns = {
-        "input_tokens": span.prompt,
-        "output_tokens": span.output,
-        "cache_read.input_tokens": span.cached,
-        "reasoning_tokens": span.reasoning,
+        "input_tokens": span.input_tokens,
+        "output_tokens": span.output_tokens,
+        "cache_read.input_tokens": span.cached_tokens,
+        "reasoning_tokens": span.reasoning_tokens,
     }
     return file.convert(usage | {name: count for name, count in columns.items() if count is not None}, Numbers)

@@ -11,7 +11,7 @@ from adapters.kit import Context, Group, LogFile, Numbers, Record, Shape, Usage,
 
 
 class _ToolCall(Shape):
-    name: str = ""
+    name: str | None = None
 
 
 class Entry(Shape, rename="camel"):

@@ -13,7 +13,6 @@ from adapters.kit import Context, Group, LogFile, Numbers, Record, Shape, Usage,
 if TYPE_CHECKING:
     from adapters.kit.database import Database
 
-_SESSIONS = "select id, time_created as created, parent_id as parent, directory as cwd from {table}"
 _MESSAGES = "select id, session_id as owner, data from message"
 # Parts hold the tools' output, which is left inside SQLite.
 _PARTS = """
@@ -37,7 +36,7 @@ class _Row(Shape):
 
 
 class _Time(Shape):
-    created: int
+    created: float
 
 
 class _Folder(Shape):
@@ -93,7 +92,7 @@ class _Entry(Shape):
     time: _Time
     model: _Model | None = None
     agent: str | None = None
-    content: Sequence[_Block] = ()
+    content: list[_Block] | None = None
     tokens: Numbers | None = None
     cost: float | None = None
 
@@ -141,8 +140,8 @@ def session_of(record: Session | Message) -> str:
 def read_database(file: LogFile) -> Iterator[Record]:
     with file.database() as database:
         for table in ("session", "session_v2"):
-            if database.columns(table) >= {"id", "time_created", "parent_id", "directory"}:
-                yield from database.rows(_SESSIONS.format(table=table), Session)
+            if "id" in database.columns(table):
+                yield from database.table(table, Session, created="time_created", parent="parent_id", cwd="directory")
         has_entries = bool(database.columns("session_message"))
         messages = list(_version_1(file, database)) if database.columns("message") or not has_entries else []
         yield from messages
@@ -175,12 +174,12 @@ def _version_2(file: LogFile, database: "Database") -> Iterator[Message]:
             yield Message(
                 row.id,
                 row.owner,
-                entry.time.created,
+                int(entry.time.created),
                 Step(entry.tokens, entry.cost),
                 model=model.id,
                 provider=model.provider,
                 agent=entry.agent,
-                tools=[block.name for block in entry.content if block.type == "tool" and block.name],
+                tools=[block.name for block in entry.content or () if block.type == "tool" and block.name],
                 is_version_2=True,
             )
 
@@ -189,7 +188,7 @@ def read_file(file: LogFile) -> Iterator[Record]:
     """`storage/session/PROJECT/ID.json` or `storage/message/SESSION/ID.json`."""
     info, name = file.document(_Info), file.path.stem
     if name.startswith("ses_"):
-        yield Session(name, info.time.created if info.time else 0, info.parent, info.directory)
+        yield Session(name, int(info.time.created) if info.time else 0, info.parent, info.directory)
     else:
         parts = _part_files(file, file.path.parent.parent.parent / "part" / name)
         yield from _message(name, file.path.parent.name, info, parts)
@@ -205,7 +204,7 @@ def _message(name: str, session: str, info: _Info, parts: Iterable[_Part]) -> It
         yield Message(
             name,
             session,
-            info.time.created,
+            int(info.time.created),
             Step(info.tokens, info.cost),
             steps=[Step(part.tokens, part.cost) for part in known if part.type == "step-finish" and part.tokens],
             model=info.model_id,
@@ -216,7 +215,8 @@ def _message(name: str, session: str, info: _Info, parts: Iterable[_Part]) -> It
         )
 
 
-def normalize(group: Group) -> Iterator[Usage]:
+def normalize(group: Group, *, has_early_versions: bool = True) -> Iterator[Usage]:
+    """OpenCode's early versions log no total, and count reasoning differently."""
     sessions = {session.id: session for session in group.of(Session)}
     # A row is filled in as its request ends, and a stale copy may be read last.
     versions = sorted(
@@ -227,6 +227,7 @@ def normalize(group: Group) -> Iterator[Usage]:
         for position, step in enumerate(message.steps or [message.own]):
             fresh, output, reasoning = map(step.tokens.count, ("input", "output", "reasoning"))
             read, written = map(step.tokens.part("cache").count, ("read", "write"))
+            holds_reasoning = _holds_reasoning(step.tokens, message, has_early_versions)
             yield Usage(
                 # A fork gives its copies new ids, and keeps these.
                 key=(message.created, message.model, fresh, output, read, written),
@@ -239,7 +240,7 @@ def normalize(group: Group) -> Iterator[Usage]:
                 provider=message.provider,
                 project_path=message.cwd or session.cwd,
                 input_tokens=fresh,
-                output_tokens=output - reasoning if _holds_reasoning(step.tokens, message) else output,
+                output_tokens=output - reasoning if holds_reasoning else output,
                 reasoning_tokens=reasoning,
                 cache_read_tokens=read,
                 cache_create_5m_tokens=written,
@@ -249,11 +250,11 @@ def normalize(group: Group) -> Iterator[Usage]:
             )
 
 
-def _holds_reasoning(tokens: Numbers, message: Message) -> bool:
+def _holds_reasoning(tokens: Numbers, message: Message, has_early_versions: bool) -> bool:
     """Early versions that log no total pass on the provider's output count, which only Google and xAI keep apart."""
     if message.is_version_2 or tokens.count("output") < tokens.count("reasoning"):
         return False
     if total := tokens.count("total"):
         cache = tokens.part("cache")
         return total == tokens.count("input") + tokens.count("output") + cache.count("read") + cache.count("write")
-    return not any(family in (message.model or "").lower() for family in ("gemini", "grok"))
+    return has_early_versions and not any(family in (message.model or "").lower() for family in ("gemini", "grok"))

@@ -6,17 +6,19 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from adapters.formats.file_uri import folder_of
+from adapters.formats.token_parts import whole
 from adapters.kit import LogFile, Record, Shape
 
 _WHOLE, _SET, _PUSH = 0, 1, 2
+_NULL = Raw(b"null")
 _FIELDS = ("timestamp", "modelId", "promptTokens", "completionTokens", "copilotCredits", "result")
 
 
 class _Metadata(Shape, rename="camel"):
     response_id: str | None = None
     resolved_model: str | None = None
-    prompt_tokens: int | None = None
-    output_tokens: int | None = None
+    prompt_tokens: float | None = None
+    output_tokens: float | None = None
 
 
 class _Result(Shape):
@@ -25,16 +27,16 @@ class _Result(Shape):
 
 class _Request(Shape, rename="camel"):
     request_id: str
-    timestamp: int | None = None
+    timestamp: float | None = None
     model_id: str | None = None
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    prompt_tokens: float | None = None
+    completion_tokens: float | None = None
     copilot_credits: float | None = None
     result: _Result | None = None
 
 
 class _Chat(Shape, rename="camel"):
-    creation_date: int | None = None
+    creation_date: float | None = None
     session_id: str | None = None
     requests: Sequence[Raw] = ()
 
@@ -43,7 +45,7 @@ class _Change(Shape):
     kind: int
     k: Sequence[str | int] = ()
     """The path to the value."""
-    v: Raw = Raw(b"null")
+    v: Raw = _NULL
     i: int | None = None
     """The length that a list is cut to before a push."""
 
@@ -78,11 +80,11 @@ def read(file: LogFile) -> Iterator[Turn]:
     cwd = folder_of(workspace.folder or (workspace.workspace or "").removesuffix(".code-workspace")) or None
     for request in file.each(listed, _Request):
         metadata = (request.result and request.result.metadata) or _Metadata()
-        prompt = request.prompt_tokens or metadata.prompt_tokens or 0
-        output = max(request.completion_tokens or 0, metadata.output_tokens or 0)
+        prompt = whole(request.prompt_tokens or metadata.prompt_tokens)
+        output = max(whole(request.completion_tokens), whole(metadata.output_tokens))
         if prompt or output or request.copilot_credits:
             model = metadata.resolved_model or (request.model_id or "").removeprefix("copilot/") or None
-            session, time = chat.session_id or file.path.stem, request.timestamp or chat.creation_date or 0
+            session, time = chat.session_id or file.path.stem, whole(request.timestamp or chat.creation_date)
             credits, response = request.copilot_credits or None, metadata.response_id
             yield Turn(session, request.request_id, time, prompt, output, credits, model, response, cwd)
 
@@ -100,19 +102,29 @@ def _replay(file: LogFile) -> tuple[_Chat, list[Raw]]:
                 current, added = [], chat.requests
             case ["requests"] if change.kind in (_SET, _PUSH):
                 del current[0 if change.kind == _SET else len(current) if change.i is None else change.i :]
-                added = () if bytes(change.v) == b"null" else file.decode(change.v, list[Raw]) or ()
+                added = () if change.v == _NULL else file.decode(change.v, list[Raw]) or ()
             case ["requests", int(at)] if change.kind == _SET and 0 <= at < len(current):
                 current[at] = _fields(file, change.v)
                 every.append(current[at])
-            case ["requests", int(at), str(name)] if change.kind == _SET and name in _FIELDS:
+            case ["requests", int(at), str(name), *below] if change.kind == _SET and name in _FIELDS:
                 if 0 <= at < len(current):
-                    current[at][name] = change.v
+                    current[at][name] = _with(file, current[at].get(name, _NULL), below, change.v)
                 else:
                     file.skip("change to an unknown request")
         requests = [_fields(file, request) for request in added]
         current += requests
         every += requests
     return chat, [Raw(encode(request)) for request in every if request]
+
+
+def _with(file: LogFile, old: Raw, path: Sequence[str | int], value: Raw) -> Raw:
+    """`old` with `value` set at `path`. Of a request's fields only `result.metadata` has parts that count."""
+    if not path:
+        return value
+    if len(path) > 2 or not (old == _NULL or bytes(old).startswith(b"{")):
+        return old
+    name, parts = str(path[0]), {} if old == _NULL else file.decode(old, dict[str, Raw]) or {}
+    return Raw(encode(parts | {name: _with(file, parts.get(name, _NULL), path[1:], value)}))
 
 
 def _fields(file: LogFile, request: Raw) -> dict[str, Raw]:

@@ -1,3 +1,4 @@
+import os
 from datetime import date
 
 from tests.adapters.promises import keeps_promises
@@ -52,3 +53,12 @@ def test_damaged_records_cost_nothing_else(machine):
     thread(machine, answer(1, CANARY, 1), answer(3, 100, 10), usageLedger={"events": [{"timestamp": CANARY}]})
     assert sums(machine.events("amp")) == {"input": 100, "output": 10}
     assert machine.skipped() == {"implausible count": 1, "unexpected shape": 1}
+
+
+def test_a_thread_with_no_time_at_all_keeps_the_day_it_was_first_seen(machine):
+    for day, count in ((0, 1), (1, 2)):
+        messages = [{"messageId": number, "usage": {"inputTokens": 10, "outputTokens": 1}} for number in range(count)]
+        path = machine.write(".local/share/amp/threads/T-1.json", {"id": "T-1", "messages": messages})
+        os.utime(path, (1_773_568_800 + day * 86_400,) * 2)
+        events = machine.events("amp")
+    assert events.select("day", "input_tokens").rows() == [(date(2026, 3, 15), 10), (date(2026, 3, 16), 10)]

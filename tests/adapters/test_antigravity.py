@@ -64,3 +64,10 @@ def test_a_generation_without_a_time_keeps_the_day_it_was_first_seen(machine):
     machine.events("antigravity")
     os.utime(store(machine, generation({2: 10}), generation({2: 20})), (MARCH_15 + DAY, MARCH_15 + DAY))
     assert by_day(machine.events("antigravity"), "input_tokens") == [("2026-03-15", 10), ("2026-03-16", 20)]
+
+
+def test_a_row_that_gets_its_response_id_later_counts_once(machine):
+    store(machine, generation({2: 1000}, MARCH_15))
+    machine.events("antigravity")
+    store(machine, generation({2: 1000, 3: 30, 11: "r1"}, MARCH_15))
+    assert sums(machine.events("antigravity")) == {"input": 1000, "output": 30}

@@ -79,3 +79,14 @@ def test_a_task_that_is_resumed_as_a_session_is_not_counted_again(machine):
     carried = {"metrics": {"inputTokens": 100, "outputTokens": 10}}
     machine.write(".cline/data/sessions/t1/t1.messages.json", {"messages": [carried, reply("msg_1", 200, 20)]})
     assert sums(machine.events("cline")) == {"input": 300, "output": 30}
+
+
+def test_a_request_in_both_a_task_and_its_session_counts_once(machine):
+    machine.write(".cline/data/tasks/t/ui_messages.json", [entry(NOON, 60, 10, reads=40)])
+    messages = [
+        {"id": f"msg_{prompt}", "ts": NOON + prompt, "modelInfo": {"id": "m", "provider": "p"}}
+        | {"metrics": {"inputTokens": prompt, "outputTokens": 10, "cacheReadTokens": 40}}
+        for prompt in (100, 300)
+    ]
+    machine.write(".cline/data/sessions/t/t.messages.json", {"messages": messages})
+    assert sums(machine.events("cline")) == {"input": 60 + 260, "output": 20, "cache_read": 80}

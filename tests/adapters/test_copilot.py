@@ -204,3 +204,13 @@ def test_telemetry_replaces_only_the_turns_that_it_saw(machine):
     assert events["input_tokens"].to_list() == [100, 300, 2000, 300, 400]
     assert sums(events) == {"input": 3100, "output": 150, "cache_read": 600, "cache_create_5m": 100}
     keeps_promises(machine, "copilot")
+
+
+@pytest.mark.parametrize("cwd", ["/work/app", '"/work/app"', "'/work/app'"])
+def test_the_folder_may_be_in_the_workspace_file_alone(machine, cwd):
+    machine.write(".copilot/session-state/s/workspace.yaml", f"id: s\ncwd: {cwd}\nname: {CANARY}\n")
+    data = {"usage": {"model": "m", "inputTokens": 100, "outputTokens": 10}}
+    line = {"type": "session.usage_record", "id": "e", "timestamp": "2026-03-15T10:00:00Z", "data": data}
+    machine.append(".copilot/session-state/s/events.jsonl", line)
+    assert machine.events("copilot")["project_path"].to_list() == ["/work/app"]
+    keeps_promises(machine, "copilot", folder="/work/app")

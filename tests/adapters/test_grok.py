@@ -74,3 +74,10 @@ def test_damaged_lines_cost_nothing_else(machine):
     session(machine, "s1", "{", turn(1, "p1", usage(CANARY, 1)), turn(2, "p2", None), turn(3, "p3", usage(100, 10)))
     assert sums(machine.events("grok")) == {"input": 100, "output": 10}
     assert machine.skipped() == {"not valid JSON": 1, "implausible count": 1}
+
+
+@pytest.mark.parametrize(("parent", "fork"), [("s1", "s2"), ("s2", "s1")])
+def test_a_fork_without_a_time_leaves_its_copies_to_the_parent(machine, parent, fork):
+    session(machine, parent, turn(1, "p1", usage(100, 10)))
+    session(machine, fork, turn(1, "p1", usage(100, 10)), turn(2, "p2", usage(200, 20)), parent_session_id=parent)
+    assert machine.events("grok").select("session_id", "input_tokens").rows() == [(parent, 100), (fork, 200)]

@@ -59,3 +59,10 @@ def test_damaged_entries_cost_nothing_else(machine):
     machine.write(f"{TASK}/ui_messages.json", [cut, entry(NOON + 1, -5, 1), entry(NOON + 2, 100, 10)])
     assert sums(machine.events("roo")) == {"input": 100, "output": 10}
     assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1}
+
+
+def test_prompts_without_times_name_their_models_in_order(machine):
+    folder = ".config/Code/User/globalStorage/rooveterinaryinc.roo-cline/tasks/t"
+    machine.write(f"{folder}/ui_messages.json", [entry(NOON, 100, 10), entry(NOON + 9, 200, 20)])
+    machine.write(f"{folder}/api_conversation_history.json", [prompt(None, "first"), prompt(None, "second")])
+    assert machine.events("roo")["model"].to_list() == ["first", "second"]

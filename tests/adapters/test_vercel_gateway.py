@@ -15,7 +15,7 @@ def report(machine):
 
 def row(cost, **others):
     counts = {"input_tokens": 1000, "cached_input_tokens": 600, "cache_creation_input_tokens": 100}
-    return {"total_cost": cost, "output_tokens": 50, "reasoning_tokens": 20, "user": CANARY, **counts, **others}
+    return {"total_cost": cost, "output_tokens": 50, "reasoning_tokens": 20, "note": CANARY, **counts, **others}
 
 
 def test_a_row_is_a_days_cost_and_tokens(machine, report):
@@ -53,3 +53,9 @@ def test_rows_that_cannot_be_dated_or_would_overlap_are_skipped(machine, report)
     report("2026-03-15", row(9, tag="team"), row(9, hour="2026-03-15T10:00:00Z"))
     assert machine.events(AGENT).is_empty()
     assert sorted(machine.skipped().values()) == [1, 2]
+
+
+def test_one_users_share_is_not_taken_for_the_days_total(machine, report):
+    report("users", row(1, day="2026-03-15", user="a"), row(2, day="2026-03-15", user="b"))
+    assert machine.events(AGENT).is_empty()
+    assert machine.skipped() == {"not a report by day or by model": 2}

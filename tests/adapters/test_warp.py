@@ -93,3 +93,12 @@ def test_tokens_that_cost_no_credits_are_no_silent_zero(machine):
     save(machine, "c1", 15, 0, {"a": 9000})
     assert credits(machine) == []
     assert machine.skipped() == {"a token total without a cost": 1}
+
+
+def test_a_last_query_without_a_folder_does_not_lose_the_project(machine):
+    path = machine.home / ".local/state/warp-terminal/warp.sqlite"
+    data = '{"conversation_usage_metadata": {"credits_spent": 2}}'
+    put_rows(path, "agent_conversations", "conversation_id, conversation_data", ("c", data))
+    queries = ("2026-03-15 10:00:00", "c", "/work/shop"), ("2026-03-16 10:00:00", "c", None)
+    put_rows(path, "ai_queries", "start_ts, conversation_id, working_directory", *queries)
+    assert by_day(machine.events("warp"), "project", "credits") == [("2026-03-16", "shop", 2)]
