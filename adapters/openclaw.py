@@ -9,9 +9,10 @@ from adapters.formats.pi_transcript import Transcribed
 from adapters.kit import Adapter, Group, Host, JsonLines, LogFile, Shape, Snapshots, UnusableError, Usage
 from adapters.kit.records import log_decoder
 
-# These providers run Claude Code and Codex, whose own logs hold the same requests.
+# These providers run Claude Code and Codex in the user's own home, whose logs hold every request of the turn.
+# Gemini CLI and Codex's app server are given a home of their own, which no other adapter reads.
 _OTHER_AGENTS = ("claude-cli", "codex-cli")
-_ARCHIVES = ("session_transcript_archives", "session_transcript_cold_archives")
+_ARCHIVES = {"session_transcript_archives", "session_transcript_cold_archives"}
 
 
 class _Event(Shape):
@@ -39,12 +40,15 @@ def keep(line: _Line) -> Transcribed | None:
 
 def read_database(file: LogFile) -> Iterator[Transcribed]:
     with file.database() as database:
+        tables = database.tables()
+        if "auth_profile_store" in tables and not any("transcript" in table for table in tables):
+            return  # In 2026.6 the database held credentials and caches, and transcripts were still files.
         frame = "event_zstd" if "event_zstd" in database.columns("transcript_events") else "null"
         query = f"select session_id, event_json, {frame} as event_zstd from transcript_events order by session_id, seq"
         for event in database.rows(query, _Event):
             if entry := file.decompress(event.event_zstd) if event.event_zstd else event.event_json:
                 yield from _records(file, event.session_id, [entry])
-        for table in filter(database.columns, _ARCHIVES):
+        for table in sorted(tables & _ARCHIVES):
             for archive in database.table(table, _Archive):
                 blob = archive.archive_blob
                 if lines := file.decompress(blob) if blob and archive.encoding == "zstd" else blob:
@@ -79,7 +83,7 @@ ADAPTER = Adapter(
     title="OpenClaw",
     evidence="billed",
     measures="Tokens and OpenClaw's own cost for each request, with reasoning, cache and tools",
-    misses="The lifetime of cache writes in older versions, and requests that leave no transcript",
+    misses="Requests run through Claude Code or Codex CLI, which count under those; requests that leave no transcript",
     roots=roots,
     sources=(
         JsonLines(

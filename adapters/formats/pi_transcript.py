@@ -1,13 +1,17 @@
 """pi's transcripts, which OpenClaw also writes: a header, then an entry for each message or other use of a model."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
-from adapters.kit import Context, Group, Numbers, Record, Shape, UnusableError, Usage, from_milliseconds
+from adapters.formats.loose_time import LooseTime, moment
+from adapters.kit import Context, Group, Numbers, Record, Shape, UnusableError, Usage
 from adapters.kit.records import project_name
 
 _SUMMARIES = ("compaction", "branch_summary")
 _SUBSCRIPTIONS = ("openai-codex", "github-copilot")
+_Alike = defaultdict[tuple[float, ...], list[str | None]]
+"""The ids of a log's entries, by their time and counts."""
 
 
 class _Block(Shape):
@@ -17,8 +21,8 @@ class _Block(Shape):
 
 class _Message(Shape, rename="camel"):
     role: str | None = None
-    content: list[_Block] | str | None = None
-    timestamp: float | datetime | None = None
+    content: list[_Block | str] | str | None = None
+    timestamp: LooseTime | None = None
     provider: str | None = None
     model: str | None = None
     response_model: str | None = None
@@ -29,7 +33,7 @@ class _Message(Shape, rename="camel"):
 class Entry(Shape, rename="camel"):
     type: str | None = None
     id: str | None = None
-    timestamp: float | datetime | None = None
+    timestamp: LooseTime | None = None
     cwd: str | None = None
     parent_session: str | None = None
     provider: str | None = None
@@ -65,6 +69,9 @@ class Call(Record):
     response_id: str | None = None
     tools: tuple[str, ...] = ()
     session: str | None = None
+    entry_id: str | None = None
+    requested_at: datetime | None = None
+    """The message's own time, which survives when OpenClaw rewrites a branch as new entries."""
 
 
 Transcribed = Header | ModelChange | Call
@@ -74,14 +81,15 @@ def keep(entry: Entry) -> Transcribed | None:
     time = _time(entry.timestamp)
     match entry.type, entry.message:
         case "message", _Message() as message if message.usage is not None:
-            blocks = message.content if isinstance(message.content, list) else ()
-            call = _call(time or _time(message.timestamp), message.usage, message.role or "assistant")
+            content = message.content if isinstance(message.content, list) else ()
+            blocks = (block for block in content if isinstance(block, _Block))
+            call = _call(entry, time or _time(message.timestamp), message.usage, message.role or "assistant")
             call.model, call.provider = message.response_model or message.model, message.provider
-            call.response_id = message.response_id
+            call.response_id, call.requested_at = message.response_id, _time(message.timestamp)
             call.tools = tuple(block.name for block in blocks if block.type == "toolCall" and block.name)
             return call
         case "usage" | "compaction" | "branch_summary" as kind, _ if entry.usage is not None:
-            call = _call(time, entry.usage, kind)
+            call = _call(entry, time, entry.usage, kind)
             call.model, call.provider = entry.model, entry.provider
             return call
         case "model_change", _:
@@ -93,22 +101,21 @@ def keep(entry: Entry) -> Transcribed | None:
     return None
 
 
-def _call(time: datetime | None, usage: Numbers, kind: str) -> Call:
+def _call(entry: Entry, time: datetime | None, usage: Numbers, kind: str) -> Call:
     if not time or usage.amount("input") is None or usage.amount("output") is None:
         raise UnusableError("unexpected shape")
-    return Call(time, usage, kind)
+    return Call(time, usage, kind, entry_id=entry.id)
 
 
-def _time(logged: float | datetime | None) -> datetime | None:
-    if isinstance(logged, datetime):
-        return logged.replace(tzinfo=logged.tzinfo or UTC)
-    return None if logged is None else from_milliseconds(logged)
+def _time(logged: LooseTime | None) -> datetime | None:
+    return None if logged is None else moment(logged)
 
 
 def normalize(group: Group) -> Iterator[Usage]:
     for log in group.logs:
         header = Header()
         current: ModelChange | Call = ModelChange()
+        alike: _Alike = defaultdict(list)
         for record in log.records:
             match record:
                 case Header():
@@ -118,10 +125,22 @@ def normalize(group: Group) -> Iterator[Usage]:
                 case Call():
                     current = record if record.kind == "assistant" else current
                     # A summary names no model: the session's current one writes it.
-                    yield _usage(record, header, current if record.kind in _SUMMARIES else record)
+                    served_by = current if record.kind in _SUMMARIES else record
+                    yield _usage(record, _key(record, alike), header, served_by)
 
 
-def _usage(call: Call, header: Header, served_by: ModelChange | Call) -> Usage:
+def _key(call: Call, alike: _Alike) -> tuple[str | float, ...]:
+    fresh, read, output = map(call.usage.count, ("input", "cacheRead", "output"))
+    if call.response_id:
+        return call.response_id, fresh, read  # Local servers reuse response ids.
+    # An upgrade adds random ids to old lines, so an entry's id only tells equal entries of one log apart.
+    ids = alike[call.time.timestamp(), fresh, read, output]
+    if call.entry_id not in ids:
+        ids.append(call.entry_id)
+    return (call.requested_at or call.time).timestamp(), fresh, read, output, ids.index(call.entry_id)
+
+
+def _usage(call: Call, key: tuple[str | float, ...], header: Header, served_by: ModelChange | Call) -> Usage:
     usage = call.usage
     fresh, output, read, written = map(usage.count, ("input", "output", "cacheRead", "cacheWrite"))
     reasoning = min(usage.count("reasoning") or usage.count("reasoningTokens"), output)
@@ -129,8 +148,7 @@ def _usage(call: Call, header: Header, served_by: ModelChange | Call) -> Usage:
     # 0 stands for no known price, and a router's placeholder price makes it negative.
     cost = max(usage.part("cost").amount("total") or 0, 0)
     return Usage(
-        # Local servers reuse response ids. An entry's own id is no help: an upgrade adds it to old lines.
-        key=(call.response_id, fresh, read) if call.response_id else (call.time.timestamp(), fresh, read, output),
+        key=key,
         timestamp=call.time,
         session_id=header.id or call.session,
         message_id=call.response_id,

@@ -32,6 +32,9 @@ class Database:
         self._connection = connection
         self._file = file
 
+    def tables(self) -> set[str]:
+        return {name for (name,) in self._connection.execute("select name from sqlite_master where type = 'table'")}
+
     def columns(self, table: str) -> set[str]:
         """Empty if there is no such table."""
         return {name for (name,) in self._connection.execute("select name from pragma_table_info(?)", (table,))}

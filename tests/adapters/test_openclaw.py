@@ -94,3 +94,32 @@ def test_where_the_logs_are(machine, variables, folder):
     machine.env |= variables
     machine.append(f"{folder}/agents/main/sessions/s1.jsonl", header(), reply("r1"))
     assert machine.events("openclaw").height == 1
+
+
+@pytest.mark.parametrize(("table", "is_reported"), [("auth_profile_store", False), ("renamed_events", True)])
+def test_a_database_from_before_it_held_transcripts_is_no_changed_schema(machine, caplog, table, is_reported):
+    put_rows(machine.home / DATABASE, table, "id, store_json", ("primary", "{}"))
+    machine.append(f"{SESSIONS}/s1.jsonl", header(), reply("r1"))
+    assert machine.events("openclaw").height == 1
+    assert ("changed schema" in caplog.text) == is_reported
+
+
+def test_a_database_that_lost_its_transcripts_is_reported(machine, caplog):
+    put_rows(machine.home / DATABASE, "auth_profile_store", "id, store_json", ("primary", "{}"))
+    put_rows(machine.home / DATABASE, "transcript_entries", "id, event_json", (1, "{}"))
+    machine.events("openclaw")
+    assert "changed schema" in caplog.text
+
+
+@pytest.mark.parametrize("provider", ["google-gemini-cli", "openai-codex", "codex"])
+def test_backends_with_a_home_of_their_own_are_counted_here(machine, provider):
+    machine.append(f"{SESSIONS}/s1.jsonl", header(), reply("r1", provider=provider))
+    assert sums(machine.events("openclaw")) == {"input": 100, "output": 20}
+
+
+def test_a_rewritten_branch_repeats_replies_without_a_response_id_and_adds_nothing(machine):
+    for day in 15, 16:
+        line = reply(None, day) | {"id": f"entry-{day}"}
+        line["message"]["timestamp"] = 1773568790000
+        save(machine, day, line)
+    assert by_day(machine.events("openclaw"), "input_tokens") == [("2026-03-15", 100)]

@@ -86,3 +86,17 @@ def test_its_own_variables_move_the_logs(machine, variable, log):
     machine.env[variable] = str(machine.home / "moved")
     machine.append(f"moved/{log}", header(), reply("r1"))
     assert machine.events("pi").height == 1
+
+
+def test_without_a_response_id_entries_of_one_instant_are_told_apart_by_their_own(machine):
+    first, second = reply(None) | {"id": "0000000a"}, reply(None) | {"id": "0000000b"}
+    machine.append(".pi/agent/sessions/p/parent.jsonl", header(), first, second, second)
+    machine.append(".pi/agent/sessions/p/fork.jsonl", header("s2", 16), first, second)
+    assert sums(machine.events("pi")) == {"input": 200, "output": 40}
+
+
+def test_plain_text_among_a_replys_blocks_costs_no_usage(machine):
+    line = reply("r1", input=100.0)
+    line["message"]["content"].append("plain")
+    machine.append(".pi/agent/sessions/p/s.jsonl", line)
+    assert machine.events("pi").select("input_tokens", "tools").rows() == [(100, ["bash"])]
