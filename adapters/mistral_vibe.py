@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -66,9 +66,10 @@ class _Current(Shape):
 
 
 class _Session(Shape, rename="camel"):
-    id: str
     updated_at: float
+    id: str | None = None
     parent_session_id: str | None = None
+    root_session_id: str | None = None
     token_usage: Numbers | None = None
 
     def __post_init__(self) -> None:
@@ -102,28 +103,45 @@ class Totals(Record):
 
 
 def read_unified(file: LogFile) -> Iterator[Totals]:
-    current = file.document(_Current).generation
-    meta = file.sidecar(file.path.with_name("meta.json"), _Meta) or _Meta()
+    folder, current = file.path.parent, file.document(_Current).generation
     # The generation before the current one is kept for a while, and dates a part of the total.
-    for path in sorted(file.path.parent.glob("generations/*/projection-state.json")):
+    for path in sorted(folder.glob("generations/*/projection-state.json")):
         if path.parent.name > current or (text := file.sidecar_text(path)) is None:
             continue
         if (state := file.decode(text, _Projection)) and (usage := (session := state.snapshot.session).token_usage):
-            totals = _totals(session.id, from_milliseconds(session.updated_at), usage, meta)
+            meta = _unified_meta(file, session)
+            totals = _totals(session.id or folder.name, from_milliseconds(session.updated_at), usage, meta)
             totals.is_unified, totals.parent = True, session.parent_session_id
+            totals.is_subagent = folder.name.startswith("child-")  # A fork has a parent too.
             yield totals
+
+
+def _unified_meta(file: LogFile, session: _Session) -> _Meta:
+    """A subagent has no `meta.json` and logs no model, so the session that it works for stands in."""
+    folder = file.path.parent
+    root = folder.parent / Path(session.root_session_id or session.parent_session_id or folder.name).name
+    return file.sidecar(folder / "meta.json", _Meta) or file.sidecar(root / "meta.json", _Meta) or _Meta()
 
 
 def read_meta(file: LogFile) -> Iterator[Totals]:
     meta = file.document(_Meta)
     meta = meta.metadata or meta
-    time = meta.end_time or meta.start_time
-    if not (meta.session_id and time and meta.stats and all(name in meta.stats for name in _STATS[:2])):
+    name = file.path.parent.name if file.path.name == "meta.json" else file.path.stem
+    time = meta.end_time or meta.start_time or _time_in(name)
+    if not (time and meta.stats and all(count in meta.stats for count in _STATS[:2])):
         raise UnusableError("unexpected shape")
-    totals = _totals(meta.session_id, _zoned(time), meta.stats, meta)
+    totals = _totals(meta.session_id or name.rpartition("_")[2], _zoned(time), meta.stats, meta)
     totals.started = _zoned(meta.start_time or time)
     totals.is_subagent = file.path.parent.parent.name == "agents"
     yield totals
+
+
+def _time_in(name: str) -> datetime | None:
+    """A session is filed as `PREFIX_DATE_TIME_ID`."""
+    try:
+        return datetime.fromisoformat("T".join(name.split("_")[-3:-1])).replace(tzinfo=UTC)
+    except ValueError:
+        return None
 
 
 def _totals(session: str, time: datetime, usage: Numbers, meta: _Meta) -> Totals:

@@ -114,3 +114,35 @@ def test_its_variable_and_its_setting_move_the_logs(machine, folder):
     machine.write("moved/config.toml", '[session_logging]\nsave_dir = "~/saved"')
     save(machine, "s1", 15, 1000, folder=folder)
     assert machine.events(AGENT).height == 1
+
+
+def unified(machine, folder, **session):
+    session |= {"updatedAt": MARCH_15, "tokenUsage": {"inputTokens": 100.0, "outputTokens": 20}}
+    path = f"{SESSIONS}/unified/{folder}"
+    machine.write(f"{path}/generations/1/projection-state.json", {"snapshot": {"session": session}})
+    machine.write(f"{path}/CURRENT", {"generation": "1"})
+
+
+def test_a_subagent_of_the_unified_store_has_its_root_sessions_model_and_project(machine):
+    generation(machine, 1, 16, 1000, 0, 20)
+    unified(machine, "child-1", id="child-1", parentSessionId="u1", rootSessionId="u1")
+    unified(machine, "child-2", id="child-2", parentSessionId="child-1", rootSessionId="u1")
+    unified(machine, "fork", id="fork", parentSessionId="u1", rootSessionId="u1")
+    machine.write(f"{SESSIONS}/unified/fork/meta.json", meta("fork", 15, 0) | {"config": {"model_name": "glm-5"}})
+    events = machine.events(AGENT).sort("session_id")
+    assert events.select("input_tokens", "model", "project", "subagent", "parent_session_id").rows() == [
+        (100, "devstral-2512", "shop", "subagent", "u1"),
+        (100, "devstral-2512", "shop", "subagent", "child-1"),
+        (100, "glm-5", "shop", None, "u1"),
+        (1000, "devstral-2512", "shop", None, None),
+    ]
+
+
+def test_a_folders_name_stands_in_for_a_missing_id_and_time(machine):
+    unified(machine, "u1")
+    stats = {"session_prompt_tokens": 7, "session_completion_tokens": 5}
+    machine.write(f"{SESSIONS}/session_20260316_100000_s1/meta.json", {"stats": stats})
+    assert by_day(machine.events(AGENT), "session_id", "input_tokens") == [
+        ("2026-03-15", "u1", 100),
+        ("2026-03-16", "s1", 7),
+    ]
