@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from adapters.formats.columns import Count, Dollars
+from adapters.formats.loose_time import LooseTime, moment
 from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _ACCUMULATED = {name: f"accumulated_{name}" for name in (*_COUNTS, "cost")}
-# These providers run another agent, whose own logs hold the same requests.
-_OTHER_AGENTS = ("claude-code", "claude-acp", "codex", "codex-acp", "gemini-cli", "gemini-acp")
+# These providers run another agent, whose own logs hold the same requests. Each serves only its vendor's models.
+_OTHER_AGENTS = {
+    **dict.fromkeys(("claude-code", "claude-acp"), ("claude", "sonnet", "opus", "haiku")),
+    **dict.fromkeys(("codex", "codex-acp"), ("gpt", "codex")),
+    **dict.fromkeys(("gemini-cli", "gemini-acp"), ("gemini",)),
+}
 
 
 class Spend(Shape, kw_only=True):
@@ -26,8 +31,8 @@ class Spend(Shape, kw_only=True):
 
 class _SessionRow(Spend, kw_only=True):
     id: str
-    created_at: datetime
-    updated_at: datetime
+    created_at: LooseTime | None = None
+    updated_at: LooseTime | None = None
     working_dir: str | None = None
     provider_name: str | None = None
     model_config_json: str | None = None
@@ -81,26 +86,33 @@ def read_database(file: LogFile) -> Iterator[Entry]:
         for request in database.table("usage_ledger", _LedgerRow) if database.columns("usage_ledger") else ():
             ledger[request.session_id].append(request)
         for row in database.table("sessions", _SessionRow, **_ACCUMULATED):
-            config = file.decode(row.model_config_json, _ModelConfig) if row.model_config_json else None
-            yield from _entries(row, config.model_name if config else None, ledger[row.id])
+            yield from _entries(file, row, ledger.pop(row.id, []))
+        for session, requests in ledger.items():
+            yield from _entries(file, _SessionRow(id=session, input_tokens=None, output_tokens=None), requests)
 
 
-def _entries(row: _SessionRow, model: str | None, ledger: list[_LedgerRow]) -> Iterator[Entry]:
-    session = Session(row.id, row.created_at, row.working_dir, row.parent_session_id, row.session_type == "sub_agent")
+def _entries(file: LogFile, row: _SessionRow, ledger: list[_LedgerRow]) -> Iterator[Entry]:
+    created = moment(row.created_at) if row.created_at else None
+    session = Session(row.id, created, row.working_dir, row.parent_session_id, row.session_type == "sub_agent")
+    config = file.decode(row.model_config_json, _ModelConfig) if row.model_config_json else None
+    model = config.model_name if config else None
     requests = [request for request in ledger if request.cost_source != "carried_forward"]
     # Another agent may be configured with an alias for its model, which no row then has.
-    is_all_relayed = row.provider_name in _OTHER_AGENTS and all(request.model != model for request in requests)
+    is_alias = all(request.model != model for request in requests)
+    relayed_models = _OTHER_AGENTS.get(row.provider_name or "", ()) if is_alias else ()
     for request in requests:
         spend = Spend(**{name: getattr(request, name) for name in _ACCUMULATED})
         # The session names only its current provider, which may not have served an earlier model.
-        provider = row.provider_name if request.model == model or is_all_relayed else None
+        is_current = request.model == model or (request.model or "").startswith(relayed_models)
+        provider = row.provider_name if is_current else None
         yield Entry(session, from_seconds(request.created_timestamp), spend, request.id, request.model, provider)
     rest: dict[str, Any] = {
         name: max(round(max(getattr(row, name) or 0, _sum(ledger, name)) - _sum(requests, name), 9), 0)
         for name in _ACCUMULATED
     }
     if any(rest.values()):
-        time = from_seconds(min(request.created_timestamp for request in ledger)) if ledger else row.updated_at
+        first_itemized = min((request.created_timestamp for request in ledger), default=None)
+        time = moment(first_itemized or row.updated_at or created or file.modified)
         yield Entry(session, time, Spend(**rest), None, model, row.provider_name)
 
 
@@ -164,7 +176,7 @@ ADAPTER = Adapter(
     title="goose",
     evidence="source",
     measures="Tokens and cost for each request, with cache; for older sessions, running totals",
-    misses="Reasoning apart from output, the lifetime of cache writes, and the model of the oldest sessions",
+    misses="Requests run through Claude Code, Codex or Gemini CLI, which count under those; older sessions' models",
     roots=roots,
     sources=(
         Snapshots(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from adapters.formats.columns import Count, Dollars
+from adapters.formats.columns import Count
 from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
 
 _COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -19,8 +19,8 @@ class Totals(Shape, kw_only=True):
     reasoning_tokens: Count | None = None
     cache_read_tokens: Count | None = None
     cache_write_tokens: Count | None = None
-    estimated_cost_usd: Dollars | None = None
-    actual_cost_usd: Dollars | None = None
+    estimated_cost_usd: float | None = None
+    actual_cost_usd: float | None = None
     billing_provider: str | None = None
     billing_mode: str | None = None
     billing_base_url: str | None = None
@@ -32,7 +32,7 @@ class Totals(Shape, kw_only=True):
 
 
 class Session(Totals, kw_only=True):
-    started_at: float
+    started_at: float | None = None
     ended_at: float | None = None
     parent_session_id: str | None = None
     cwd: str | None = None
@@ -40,8 +40,8 @@ class Session(Totals, kw_only=True):
 
 
 class _Activity(Shape):
-    session_id: str
-    time: float
+    session_id: str | None
+    time: float | None
 
 
 class Reading(Record):
@@ -58,11 +58,11 @@ def read(file: LogFile) -> Iterator[Reading]:
         readings = {session.session_id: Reading(session, []) for session in sessions}
         if database.columns("session_model_usage"):
             for route in database.table("session_model_usage", Totals):
-                if route.session_id in readings:
-                    readings[route.session_id].routes.append(route)
+                missing = Session(session_id=route.session_id, model=None, input_tokens=None, output_tokens=None)
+                readings.setdefault(route.session_id, Reading(missing, [])).routes.append(route)
         if "timestamp" in database.columns("messages"):
             for last in database.rows("select session_id, max(timestamp) as time from messages group by 1", _Activity):
-                if last.session_id in readings:
+                if last.session_id and last.session_id in readings:
                     readings[last.session_id].last_message_at = last.time
     for reading in readings.values():
         rows = [reading.session, *reading.routes]
@@ -73,21 +73,22 @@ def read(file: LogFile) -> Iterator[Reading]:
 
 
 def normalize(group: Group) -> Iterator[Usage]:
-    readings = (usage for reading in group.of(Reading) for usage in _running_totals(reading))
+    started_at = next(filter(None, (reading.session.started_at for reading in group.of(Reading))), 0)
+    readings = (usage for reading in group.of(Reading) for usage in _running_totals(reading, started_at))
     return differences(readings, lambda usage: usage.key[: -len(_COUNTS) - 1])
 
 
-def _running_totals(reading: Reading) -> Iterator[Usage]:
+def _running_totals(reading: Reading, started_at: float) -> Iterator[Usage]:
     """The upgrade that adds `session_model_usage` copies each session's totals into a row that starts when it did.
 
     That row goes on with the session's own series, so that a reading from before the upgrade is not counted again.
     """
     session = reading.session
-    active_at = reading.last_message_at or session.ended_at or session.started_at
+    active_at = reading.last_message_at or session.ended_at or started_at
     unrouted = _counts(session)
     has_copy = False
     for route in reading.routes:
-        if route.first_seen == session.started_at and not route.task and not has_copy:
+        if route.first_seen == started_at and not route.task and not has_copy:
             has_copy = True
             yield _usage(session, route, _counts(route), (), max(route.last_seen or 0, active_at))
             continue
@@ -108,8 +109,8 @@ def _counts(totals: Totals) -> list[int]:
 
 def _usage(session: Session, totals: Totals, counts: list[int], series: tuple[str | None, ...], time: float) -> Usage:
     fresh, output, reasoning, cache_read, cache_write = counts
-    # A cost of 0 means that Hermes knew no price.
-    cost = totals.actual_cost_usd or totals.estimated_cost_usd or None
+    # A cost of 0 means that Hermes knew no price, and a router's placeholder price makes it negative.
+    cost = max(totals.actual_cost_usd or totals.estimated_cost_usd or 0, 0) or None
     return Usage(
         key=(session.session_id, *series, *_counts(totals), cost),
         timestamp=from_seconds(time),

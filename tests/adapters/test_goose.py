@@ -1,8 +1,10 @@
 import json
+import os
 
 import pytest
 
 from tests.adapters.promises import keeps_promises
+from tests.adapters.rows import put
 from tests.adapters.tables import by_day, put_rows
 from tests.support import CANARY, Machine, sums
 
@@ -112,3 +114,32 @@ def test_where_the_logs_are(tmp_path, platform, variables, folder):
     machine.env |= variables
     session(machine, 15, (100, 20, 0, 0, None), folder=folder)
     assert machine.events("goose").height == 1
+
+
+def test_a_change_to_another_agent_keeps_the_requests_that_it_cannot_have_served(machine):
+    session(machine, 16, (107, 25, 0, 0, None), model="default", provider="claude-acp")
+    request(machine, 1, 15, (100, 20, 0, 0, None), "gpt-5")
+    request(machine, 2, 16, (7, 5, 0, 0, None), "claude-sonnet-4-5")
+    assert sums(machine.events("goose")) == {"input": 100, "output": 20}
+
+
+def test_requests_count_once_without_a_usable_session_row(machine):
+    request(machine, 1, 15, (100, 20, 0, 0, None))
+    request(machine, 2, 15, (7, 5, 0, 0, None), id="deleted")
+    for prompt in 100, "many":
+        session(machine, 15, (prompt, 20, 0, 0, None))
+        assert sums(machine.events("goose")) == {"input": 107, "output": 25}
+
+
+def test_a_relayed_request_stays_out_when_its_session_row_is_lost(machine):
+    request(machine, 1, 15, (100, 20, 0, 0, None))
+    for prompt in 100, "many":
+        session(machine, 15, (prompt, 20, 0, 0, None), provider="codex")
+        assert machine.events("goose").height == 0
+
+
+@pytest.mark.parametrize("times", [{"created_at": on(15), "updated_at": None}, {"updated_at": on(15) * 1000}, {}])
+def test_a_session_counts_however_its_times_are_given(machine, times):
+    row = {"id": "s1", "accumulated_input_tokens": 100.0, "accumulated_output_tokens": 20}
+    os.utime(put(machine, f"{FOLDER}/sessions.db", "sessions", row | times), (on(16), on(16)))
+    assert by_day(machine.events("goose"), "input_tokens") == [("2026-03-15" if times else "2026-03-16", 100)]

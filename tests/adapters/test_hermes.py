@@ -1,6 +1,7 @@
 import pytest
 
 from tests.adapters.promises import keeps_promises
+from tests.adapters.rows import put
 from tests.adapters.tables import by_day, put_rows
 from tests.support import CANARY, Machine, sums
 
@@ -90,3 +91,34 @@ def test_where_the_logs_are(tmp_path, platform, variables, folder):
     machine.env |= variables
     session(machine, (100, 20, 0, 0, 0), folder=folder)
     assert machine.events("hermes").height == 1
+
+
+def test_totals_by_model_count_without_a_usable_session_row(machine):
+    session(machine, ("many", 20, 0, 0, 0))
+    route(machine, "gpt-5", (100, 20, 0, 0, 0), 15)
+    route(machine, "gpt-5", (7, 5, 0, 0, 0), 16, id="deleted")
+    assert by_day(machine.events("hermes"), "session_id", "input_tokens") == [
+        ("2026-03-15", "s1", 100),
+        ("2026-03-16", "deleted", 7),
+    ]
+
+
+def test_an_upgrades_copy_that_outlives_its_session_row_doubles_nothing(machine):
+    route(machine, "gpt-5", (100, 20, 0, 0, 0), 15, first=14)
+    for fresh in 100, "many":
+        session(machine, (fresh, 20, 0, 0, 0))
+        assert sums(machine.events("hermes")) == {"input": 100, "output": 20}
+
+
+def test_a_placeholder_price_is_no_cost_and_loses_no_tokens(machine):
+    session(machine, (100, 20, 0, 0, 0), cost=-120.0)
+    route(machine, "openrouter/auto", (100, 20, 0, 0, 0), 15, costs=(-120.0, 0))
+    assert machine.events("hermes").select("input_tokens", "cost_usd_provided").rows() == [(100, None)]
+
+
+def test_a_session_needs_no_start_time(machine):
+    totals = {"model": "gpt-5", "input_tokens": 100.0, "output_tokens": 20}
+    put(machine, ".hermes/state.db", "sessions", totals | {"id": "s1", "cwd": "/work/shop"})
+    put(machine, ".hermes/state.db", "session_model_usage", totals | {"session_id": "s1", "last_seen": on(15)})
+    assert by_day(machine.events("hermes"), "input_tokens", "project") == [("2026-03-15", 100, "shop")]
+    assert machine.skipped() == {}
