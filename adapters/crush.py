@@ -4,26 +4,31 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from adapters.formats.columns import Dollars
-from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
-
-# A subagent's cost is also added to its parent's.
-_QUERY = """
-    select sessions.id, cost, sessions.updated_at, model, {provider} as provider
-    from sessions left join messages on messages.rowid = (
-        select rowid from messages where session_id = sessions.id and role = 'assistant' and model != ''
-        order by created_at desc, rowid desc limit 1
-    )
-    where coalesce(parent_session_id, '') = '' and cost != 0
-"""
+from adapters.formats.loose_time import moment
+from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences
 
 
 class _Project(Shape):
-    path: str = ""
-    data_dir: str = ""
+    path: str | None = None
+    data_dir: str | None = None
 
 
 class _Registry(Shape):
     projects: list[_Project] | None = None
+
+
+class _Row(Shape):
+    id: str
+    parent_session_id: str | None
+    cost: Dollars | None
+    updated_at: float
+
+
+class _Message(Shape):
+    session_id: str | None = None
+    role: str | None = "assistant"
+    model: str | None = None
+    provider: str | None = None
 
 
 class Session(Record):
@@ -38,11 +43,14 @@ class Session(Record):
 
 def read(file: LogFile) -> Iterator[Session]:
     folder = file.path.parent
+    cwd = str(folder.parent) if folder.name == ".crush" else None
     with file.database() as database:
-        query = _QUERY.format(provider="provider" if "provider" in database.columns("messages") else "null")
-        for session in database.rows(query, Session):
-            session.cwd = str(folder.parent) if folder.name == ".crush" else None
-            yield session
+        messages = database.table("messages", _Message) if "model" in database.columns("messages") else ()
+        last = {reply.session_id: reply for reply in messages if reply.role == "assistant" and reply.model}
+        for row in database.table("sessions", _Row):
+            if row.cost and not row.parent_session_id:  # A subagent's cost is also added to its parent's.
+                reply = last.get(row.id, _Message())
+                yield Session(row.id, row.cost, row.updated_at, reply.model, reply.provider, cwd)
 
 
 def check_registry(file: LogFile) -> tuple[()]:
@@ -55,7 +63,7 @@ def normalize(group: Group) -> Iterator[Usage]:
     return differences(
         Usage(
             key=(session.id, session.cost),
-            timestamp=from_seconds(session.updated_at),
+            timestamp=moment(session.updated_at),
             session_id=session.id,
             model=session.model,
             provider=session.provider,
@@ -74,7 +82,8 @@ def roots(host: Host) -> list[Path]:
         listing = home / "projects.json"
         registry = LogFile(listing, home).sidecar(listing, _Registry)
         projects = (registry and registry.projects) or []
-        folders += [home, *(Path(project.path, project.data_dir or ".crush") for project in projects)]
+        listed = (Path(project.path or "", project.data_dir or ".crush") for project in projects)
+        folders += [home, *listed]
     return folders
 
 

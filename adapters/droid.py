@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from adapters.formats.checked_counts import require_counts
+from adapters.formats.loose_time import LooseTime, moment
 from adapters.kit import (
     Adapter,
     Group,
@@ -26,7 +27,7 @@ _COUNTS = ("inputTokens", "outputTokens", "thinkingTokens", "cacheReadTokens", "
 
 class _Settings(Shape, rename="camel"):
     model: str | None = None
-    provider_lock_timestamp: datetime | None = None
+    provider_lock_timestamp: LooseTime | None = None
     token_usage: Numbers | None = None
 
     def __post_init__(self) -> None:
@@ -34,9 +35,14 @@ class _Settings(Shape, rename="camel"):
             require_counts(self.token_usage, *_COUNTS[:2], optional=("factoryCredits",))
 
 
+class _Message(Shape, rename="camel"):
+    model_id: str | None = None
+
+
 class _Line(Shape):
     cwd: str | None = None
-    timestamp: datetime | None = None
+    timestamp: LooseTime | None = None
+    message: _Message | None = None
 
 
 class _CustomModel(Shape, rename="camel"):
@@ -64,8 +70,10 @@ def read(file: LogFile) -> Iterator[Totals]:
     session = file.path.name.removesuffix(".settings.json")
     transcript = (file.sidecar_text(file.path.with_name(f"{session}.jsonl")) or "").split("\n")
     last_message = next(filter(None, (_decode(line).timestamp for line in reversed(transcript))), None)
-    time = last_message or settings.provider_lock_timestamp or file.modified
-    yield Totals(session, time, settings.token_usage, _model(file, settings.model), _decode(transcript[0]).cwd)
+    time = moment(last_message or settings.provider_lock_timestamp or file.modified)
+    messages = filter(None, (_decode(line).message for line in reversed(transcript)))
+    model = settings.model or next(filter(None, (message.model_id for message in messages)), None)
+    yield Totals(session, time, settings.token_usage, _model(file, model), _decode(transcript[0]).cwd)
 
 
 def _decode(text: str) -> _Line:

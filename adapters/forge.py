@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from adapters.formats.checked_counts import require_counts
+from adapters.formats.loose_time import moment
 from adapters.kit import Adapter, Group, Host, LogFile, Numbers, Record, Shape, Snapshots, Usage
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens")
@@ -24,7 +25,7 @@ class _Row(Shape):
 
 
 class _Context(Shape):
-    messages: tuple[Raw, ...] = ()
+    messages: tuple[Raw, ...] | None = None
 
 
 class _ToolCall(Shape):
@@ -33,7 +34,7 @@ class _ToolCall(Shape):
 
 class _Text(Shape):
     role: str = ""
-    content: str = ""
+    content: str | None = None
     model: str | None = None
     tool_calls: list[_ToolCall] | None = None
 
@@ -64,10 +65,14 @@ class Message(Shape):
 class Conversation(Record):
     id: str
     created: datetime
-    """A clone keeps it, to the nanosecond."""
     updated: datetime
     messages: list[Message]
     cwd: str | None = None
+
+    @property
+    def lineage(self) -> str:
+        """A clone keeps the time of creation, to the nanosecond. A whole second may be shared by chance."""
+        return self.created.isoformat() if self.created.microsecond else self.id
 
 
 def read(file: LogFile) -> Iterator[Conversation]:
@@ -75,13 +80,13 @@ def read(file: LogFile) -> Iterator[Conversation]:
         for row in database.table("conversations", _Row):
             if not row.context or not (context := file.decode(row.context, _Context)):
                 continue
-            created, updated = (time.replace(tzinfo=UTC) for time in (row.created_at, row.updated_at or row.created_at))
+            created, updated = moment(row.created_at), moment(row.updated_at or row.created_at)
             conversation = Conversation(row.conversation_id, created, updated, [])
-            for entry in file.each(context.messages, _Entry):
+            for entry in file.each(context.messages or (), _Entry):
                 text = (entry.message and entry.message.text) or _Text()
                 role = text.role.lower()
                 if role == "system":
-                    conversation.cwd = conversation.cwd or _working_folder(text.content)
+                    conversation.cwd = conversation.cwd or _working_folder(text.content or "")
                 if entry.usage is not None:
                     tools = tuple(call.name for call in text.tool_calls or () if call.name)
                     conversation.messages.append(Message(entry.usage, text.model, tools, role != "assistant"))
@@ -132,7 +137,7 @@ def _usages(conversation: Conversation) -> Iterator[Usage]:
         logged = (prompt, output, cached, int(message.is_summary))
         repeats[logged] += 1
         yield Usage(
-            key=(conversation.created.isoformat(), *logged, repeats[logged]),
+            key=(conversation.lineage, *logged, repeats[logged]),
             timestamp=conversation.updated,
             session_id=conversation.id,
             # A summary names no model, so the nearest request's stands in.
@@ -159,7 +164,7 @@ ADAPTER = Adapter(
     measures="Tokens for each request, with cache reads and tools, and the cost where the provider states it",
     misses="The time of each request, reasoning apart from output, and cache writes apart from input",
     roots=roots,
-    sources=(Snapshots(patterns=(".forge.db",), read=read, group=lambda saved: saved.created.isoformat()),),
+    sources=(Snapshots(patterns=(".forge.db",), read=read, group=lambda saved: saved.lineage),),
     records=Conversation,
     normalize=normalize,
 )

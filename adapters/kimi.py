@@ -102,7 +102,7 @@ def read_session(file: LogFile) -> Session:
         subagent.agent_id, folder = folder.name, folder.parent.parent
     home = folder.parent.parent.parent
     config = read_config(file, home)
-    model = config.models_by_alias.get(config.default_model or "")
+    model = config.models_by_alias.get(config.default_model or "", config.default_model)
     return Session(folder.name, _working_folder(file, home, folder.parent.name), model, subagent)
 
 

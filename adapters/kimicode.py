@@ -53,7 +53,7 @@ class Session(Context):
 
 
 class Request(Context):
-    alias: str
+    alias: str | None
     model: str
 
 
@@ -83,7 +83,7 @@ def keep(line: _Line) -> Record | None:
                 raise UnusableError("unexpected shape")
             usage = require_counts(line.usage, "inputOther", "output", optional=_COUNTS)
             return Used(line.time, usage, line.model, line.usage_scope)
-        case "llm.request", _ if line.model_alias and line.model:
+        case "llm.request", _ if line.model:
             return Request(line.model_alias, line.model)
         case "context.append_loop_event", _LoopEvent(type="step.begin" | "tool.call" | "step.end" as kind) as event:
             return Step(kind, event.name, event.message_id)
@@ -107,6 +107,7 @@ def normalize(group: Group) -> Iterator[Usage]:
 def _requests(records: Sequence[Record]) -> list[Usage]:
     session = Session("", "main")
     models: dict[str, str] = {}
+    requested: Request | None = None
     requests: list[Usage] = []
     tools: list[str] = []
     in_step: Usage | None = None
@@ -115,10 +116,11 @@ def _requests(records: Sequence[Record]) -> list[Usage]:
             case Session():
                 session, models = record, dict(record.models or {})
             case Request():
-                models[record.alias] = record.model
+                requested = record
+                models[record.alias or record.model] = record.model
             case Used():
-                requests.append(_usage(record, session, models))
-                if record.scope == "turn":
+                requests.append(_usage(record, session, _model(record, requested, models)))
+                if record.scope != "session":
                     in_step = requests[-1]
             case Step(type="step.begin"):
                 in_step, tools = None, []
@@ -133,7 +135,14 @@ def _requests(records: Sequence[Record]) -> list[Usage]:
     return requests
 
 
-def _usage(used: Used, session: Session, models: dict[str, str]) -> Usage:
+def _model(used: Used, requested: Request | None, models: dict[str, str]) -> str | None:
+    """Aliases pair the two lines where both have one, since a side request may overlap a step."""
+    if requested and not (requested.alias and used.alias):
+        return requested.model
+    return models.get(used.alias or "", used.alias)
+
+
+def _usage(used: Used, session: Session, model: str | None) -> Usage:
     fresh, read, written, output = map(used.usage.count, _COUNTS)
     return Usage(
         # The provider's id comes lines later, or never. A fork keeps the agent's id and the time.
@@ -141,7 +150,7 @@ def _usage(used: Used, session: Session, models: dict[str, str]) -> Usage:
         timestamp=from_milliseconds(used.time),
         session_id=session.id,
         subagent=None if session.agent == "main" else "subagent",
-        model=models.get(used.alias or "", used.alias),
+        model=model,
         project_path=session.cwd,
         input_tokens=fresh,
         output_tokens=output,

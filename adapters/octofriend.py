@@ -35,7 +35,7 @@ class _Message(Shape, rename="camel"):
 
     def __post_init__(self) -> None:
         if self.role == "assistant":
-            require_counts(require_counts(self.usage, "output").part("input"), "cached", "uncached")
+            require_counts(require_counts(self.usage, "output").part("input"), "uncached", optional=("cached", "total"))
 
 
 class _Item(Shape):
@@ -80,14 +80,15 @@ def read(file: LogFile) -> Iterator[Reply]:
 def normalize(group: Group) -> Iterator[Usage]:
     for reply in group.of(Reply):
         prompt = reply.usage.part("input")
+        # Anthropic's input count has no cache reads in it, yet Octofriend takes it as `total` and subtracts them.
+        unreduced = prompt.count("total") if reply.protocol == "anthropic" else 0
         yield Usage(
             key=(reply.session, reply.node),
             timestamp=from_milliseconds(reply.time),
             session_id=reply.session,
             model=reply.model,
             project_path=reply.cwd,
-            # Anthropic's input count has no cache reads in it, yet Octofriend takes it as `total` and subtracts them.
-            input_tokens=prompt.count("total" if reply.protocol == "anthropic" else "uncached"),
+            input_tokens=unreduced or prompt.count("uncached"),
             cache_read_tokens=prompt.count("cached"),
             output_tokens=reply.usage.count("output"),
             tools=reply.tools,

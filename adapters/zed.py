@@ -35,7 +35,7 @@ class _Worktree(Shape):
 
 
 class _Project(Shape):
-    worktree_snapshots: tuple[_Worktree, ...] = ()
+    worktree_snapshots: tuple[_Worktree, ...] | None = None
 
 
 class _Thread(Shape):
@@ -81,7 +81,7 @@ def read(file: LogFile) -> Iterator[Totals]:
 def _totals(row: _Row, thread: _Thread) -> Totals:
     # The oldest threads have a list that repeats a request for several messages, beside a complete total.
     turns = thread.request_token_usage.values() if isinstance(thread.request_token_usage, dict) else ()
-    worktree = next(iter((thread.initial_project_snapshot or _Project()).worktree_snapshots), _Worktree())
+    worktree = next(iter((thread.initial_project_snapshot or _Project()).worktree_snapshots or ()), _Worktree())
     model = thread.model or _Model()
     return Totals(
         row.id,

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.adapters.promises import keeps_promises
+from tests.adapters.rows import put
 from tests.adapters.tables import by_day, put_rows
 from tests.support import CANARY, Machine, sums
 
@@ -65,3 +66,14 @@ def test_where_the_list_of_projects_is(tmp_path, platform, variables, folder):
     machine.env |= variables
     save(machine, "s1", 15, 0.5, listed_in=folder)
     assert machine.events("crush").height == 1
+
+
+@pytest.mark.parametrize(("messages", "model"), [([], None), (["gpt-5", "glm-5", None], "glm-5")])
+def test_a_cost_counts_whatever_the_messages_and_the_list_lack(machine, messages, model):
+    listed = [{"path": str(machine.home / "shop"), "data_dir": None}]
+    machine.write(".local/share/crush/projects.json", {"projects": listed})
+    session = {"id": "s1", "parent_session_id": None, "cost": 0.5, "updated_at": 1773568800000}
+    put(machine, "shop/.crush/crush.db", "sessions", session)
+    for named in messages:
+        put(machine, "shop/.crush/crush.db", "messages", {"session_id": "s1", "model": named})
+    assert by_day(machine.events("crush"), "cost_usd_provided", "model") == [("2026-03-15", 0.5, model)]

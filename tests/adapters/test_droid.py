@@ -70,3 +70,14 @@ def test_its_own_variable_moves_the_logs(machine):
     machine.env["FACTORY_HOME_OVERRIDE"] = "~/moved"
     save(machine, 15, 100, folder=f"moved/{FOLDER}")
     assert machine.events("droid").height == 1
+
+
+def test_the_transcript_names_the_model_where_the_settings_do_not(machine):
+    usage = {"inputTokens": 100.0, "outputTokens": 30, "thinkingTokens": None}
+    machine.write(f"{FOLDER}/s1.settings.json", {"tokenUsage": usage, "providerLockTimestamp": 1773482400000})
+    machine.append(
+        f"{FOLDER}/s1.jsonl",
+        {"timestamp": 1773568800000, "message": {"modelId": "gpt-5"}},
+        {"timestamp": 1773568801000, "message": {"role": "user"}},
+    )
+    assert by_day(machine.events("droid"), "model", "input_tokens") == [("2026-03-15", "gpt-5", 100)]

@@ -91,3 +91,22 @@ def test_where_the_logs_are(machine, variables, folder):
     machine.env |= variables
     save(machine, 15, reply(100), folder=folder)
     assert machine.events("forge").height == 1
+
+
+def test_conversations_that_share_only_a_whole_second_are_no_clones(machine):
+    for id in "c1", "c2":
+        save(machine, 15, reply(100), id=id, created="09:00:00")
+    assert sums(machine.events("forge")) == {"input": 200, "output": 40}
+
+
+def test_a_reply_without_text_counts(machine):
+    message = reply(100.0)
+    message["message"]["text"]["content"] = None
+    save(machine, 15, message)
+    assert sums(machine.events("forge")) == {"input": 100, "output": 20}
+
+
+def test_a_time_with_a_zone_keeps_it(machine):
+    row = ("c1", "", 42, json.dumps({"messages": [reply(100)]}), "2026-03-15T22:00:00-05:00", None)
+    put_rows(machine.home / ".forge/.forge.db", "conversations", COLUMNS, row)
+    assert by_day(machine.events("forge")) == [("2026-03-16",)]

@@ -88,3 +88,11 @@ def test_a_moved_home_with_the_older_json_config(machine):
     machine.write("moved/config.json", {"default_model": "k", "models": {"k": {"model": "kimi-k2"}}})
     machine.append("moved/sessions/0a/s1/wire.jsonl", status("m1"))
     assert machine.events("kimi")["model"].to_list() == ["kimi-k2"]
+
+
+def test_a_default_that_the_config_does_not_define_is_taken_as_the_model(machine):
+    machine.write(".kimi/config.toml", 'default_model = "kimi-k2.5"')
+    payload = {"token_usage": {"input_other": 100.0, "output": 20.0, "input_cache_read": None}}
+    line = {"timestamp": 1773568800, "message": {"type": "StatusUpdate", "payload": payload}}
+    machine.append(".kimi/sessions/hash/s1/wire.jsonl", line)
+    assert machine.events("kimi").select("model", "input_tokens", "output_tokens").rows() == [("kimi-k2.5", 100, 20)]

@@ -82,3 +82,19 @@ def test_where_the_logs_are(tmp_path, variables, folder):
     machine.env |= variables
     machine.append(f"{folder}/sessions/wd_a/s1/agents/main/wire.jsonl", used())
     assert machine.events("kimicode").height == 1
+
+
+def test_lines_without_alias_or_scope_still_give_the_model_and_the_replys_id(machine):
+    for number, model in enumerate(["kimi-k2.5", "glm-5"]):
+        machine.append(
+            ".kimi-code/sessions/wd_shop/session_1/agents/main/wire.jsonl",
+            {"type": "llm.request", "model": model},
+            {
+                "type": "usage.record",
+                "time": 1773568800000 + number,
+                "model": "k2",
+                "usage": {"inputOther": 9, "output": 2},
+            },
+            {"type": "context.append_loop_event", "event": {"type": "step.end", "messageId": f"m{number}"}},
+        )
+    assert machine.events("kimicode").select("model", "message_id").rows() == [("kimi-k2.5", "m0"), ("glm-5", "m1")]

@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 from tests.adapters.promises import keeps_promises
+from tests.adapters.rows import put
 from tests.adapters.tables import by_day, put_rows
 from tests.support import CANARY, sums
 
@@ -49,3 +52,14 @@ def test_a_damaged_reply_is_counted(machine):
     save(machine, 2, 15, reply(7))
     assert sums(machine.events("octofriend")) == {"input": 7, "output": 20}
     assert machine.skipped() == {"unexpected shape": 1}
+
+
+@pytest.mark.parametrize("protocol", ["standard", "anthropic"])
+def test_a_reply_needs_neither_a_cache_count_nor_a_total(machine, protocol):
+    path = ".local/share/octofriend/sqlite.db"
+    usage = {"input": {"uncached": 100.0, "cached": None}, "output": 20}
+    put(machine, path, "trees", {"id": 1, "name": "s1", "cwd": None})
+    put(machine, path, "llm_irs", {"id": 1, "json": {"ir": {"role": "assistant", "usage": usage}}})
+    put(machine, path, "history_items", {"id": 1, "llm_ir_id": 1, "model_json": {"model": {"type": protocol}}})
+    put(machine, path, "tree_nodes", {"id": 1, "tree_id": 1, "history_item_id": 1, "created_at": 1773568800000})
+    assert sums(machine.events("octofriend")) == {"input": 100, "output": 20}

@@ -4,6 +4,7 @@ import pytest
 import zstandard
 
 from tests.adapters.promises import keeps_promises
+from tests.adapters.rows import put
 from tests.adapters.tables import by_day, put_rows
 from tests.support import CANARY, Machine, sums
 
@@ -81,3 +82,11 @@ def test_where_the_logs_are(tmp_path, platform, folder):
     machine = Machine(tmp_path, platform=platform)
     save(machine, "t1", 15, thread({"input_tokens": 7}, {}), path=f"{folder}/threads/threads.db")
     assert machine.events("zed").height == 1
+
+
+def test_nulls_around_the_total_cost_no_usage(machine):
+    thread = {"cumulative_token_usage": {"input_tokens": 100.0}, "request_token_usage": None, "model": None}
+    thread["initial_project_snapshot"] = {"worktree_snapshots": None}
+    row = {"id": "t1", "updated_at": "2026-03-15T10:00:00.123456789+00:00", "data_type": "json", "data": thread}
+    put(machine, ".local/share/zed/threads/threads.db", "threads", row)
+    assert by_day(machine.events("zed"), "input_tokens") == [("2026-03-15", 100)]
