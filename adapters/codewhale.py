@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from adapters.formats.forked_totals import growth_beyond
 from adapters.formats.loose_time import moment
 from adapters.formats.token_parts import whole
@@ -43,6 +45,8 @@ class Reading(Record):
     parent: str | None = None
     forked_at: datetime | None = None
     forked_messages: int | None = None
+    parent_cost: Numbers | None = None
+    """What the parent had cost at this reading, which is the most that the fork can have copied."""
 
 
 def read(file: LogFile) -> Iterator[Reading]:
@@ -61,6 +65,10 @@ def read(file: LogFile) -> Iterator[Reading]:
             forked_at=moment(session.created_at) if session.parent_session_id and session.created_at else None,
             forked_messages=whole(session.forked_from_message_count),
         )
+        if reading.parent and (
+            parent := file.sidecar(file.path.with_name(f"{Path(reading.parent).name}.json"), _Session)
+        ):
+            reading.parent_cost = parent.metadata.cost
         if reading.total_tokens and not _cost(reading):
             file.skip("a token total without a cost")
         yield reading
@@ -81,7 +89,8 @@ def _inherited(fork: Reading, parent: Sequence[Reading]) -> Reading | None:
         return None
     at_fork = (reading for reading in parent if fork.forked_messages and reading.messages == fork.forked_messages)
     after_fork = (reading for reading in parent if fork.forked_at and reading.time >= fork.forked_at)
-    return min(next(at_fork, None) or next(after_fork, parent[-1]), fork, key=_cost)
+    ceiling = fork if fork.parent_cost is None else replace(fork, cost=fork.parent_cost)
+    return min(next(at_fork, None) or next(after_fork, parent[-1]), fork, ceiling, key=_cost)
 
 
 def _cost(reading: Reading) -> float:

@@ -123,6 +123,8 @@ def _requests(lines: Sequence[Request]) -> list[Usage]:
 
 def _usage(line: Request) -> Usage:
     prompt, total, output, cached, thoughts = map(line.usage.count, _TELEMETRY if line.is_telemetry else _METADATA)
+    # The output count holds reasoning over some protocols only. The total holds it once over all.
+    generated = max(total - prompt, 0) if total else output + thoughts
     return Usage(
         # Local servers repeat their response ids.
         key=(line.response_id, prompt, total) if line.response_id else (line.uuid,),
@@ -135,9 +137,8 @@ def _usage(line: Request) -> Usage:
         git_branch=line.branch,
         input_tokens=max(prompt - cached, 0),
         cache_read_tokens=cached,
-        # The output count holds reasoning over some protocols only. The total holds it once over all.
-        output_tokens=max(total - prompt - thoughts, 0) if total else output,
-        reasoning_tokens=thoughts,
+        output_tokens=max(generated - thoughts, 0),
+        reasoning_tokens=min(thoughts, generated),
         billing_type="subscription" if line.auth == "qwen-oauth" else None,
         tools=line.tools,
         is_copy=line.is_copy,

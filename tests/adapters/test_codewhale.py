@@ -82,3 +82,16 @@ def test_a_session_that_the_agent_could_not_price_is_no_silent_zero(machine):
     save(machine, "s1", 15, 4, 0)
     assert costs(machine) == []
     assert machine.skipped() == {"a token total without a cost": 1}
+
+
+def test_a_parent_that_goes_on_does_not_take_back_what_its_fork_spent(machine):
+    def save(id, day, cost, **more):
+        metadata = {"id": id, "updated_at": f"2026-03-{day}T10:00:00Z", "cost": {"session_cost_usd": cost}, **more}
+        machine.write(f".codewhale/sessions/{id}.json", {"metadata": metadata})
+
+    save("parent", 14, 1.0)
+    save("fork", 15, 1.5, parent_session_id="parent", created_at="2026-03-15T09:00:00Z")
+    machine.events("codewhale")
+    save("parent", 16, 3.0)
+    days = by_day(machine.events("codewhale"), "cost_usd_provided")
+    assert days == [("2026-03-14", 1.0), ("2026-03-15", 0.5), ("2026-03-16", 2.0)]

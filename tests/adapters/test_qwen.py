@@ -58,3 +58,10 @@ def test_damaged_records_cost_nothing_else(machine):
     machine.append(CHAT, "{", telemetry("u1", CANARY, 0, 1, 0, 1), telemetry("u2", 100, 0, 10, 0, 110))
     assert sums(machine.events("qwen")) == {"input": 100, "output": 10}
     assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1}
+
+
+def test_reasoning_never_exceeds_what_the_total_leaves_for_it(machine):
+    usage = {"promptTokenCount": 100, "totalTokenCount": 110, "candidatesTokenCount": 10, "thoughtsTokenCount": 14}
+    line = {"type": "assistant", "uuid": "a", "timestamp": "2026-03-15T10:00:00Z", "usageMetadata": usage}
+    machine.append(".qwen/projects/p/chats/s.jsonl", line)
+    assert sums(machine.events("qwen")) == {"input": 100, "reasoning": 10}
