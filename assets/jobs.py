@@ -9,7 +9,7 @@ from pydantic import Field
 from assets import metadata
 from assets.resources import LakeParam, explained
 from pipeline import build
-from pipeline.backfill import Totals, backfill
+from pipeline.backfill import DayChange, Totals, backfill
 from pipeline.query.periods import parse_period
 
 _MEASURES = ("events", "tokens", "cost_usd")
@@ -41,14 +41,13 @@ def rebuild(context: dg.OpExecutionContext, config: BackfillConfig, lake: LakePa
     )
     header = [f"{measure}_{when}" for measure in _MEASURES for when in ("before", "after")]
     rows = [(change.day, change.agent, *_figures(change.before, change.after)) for change in report.changes]
-    moved = {name: sum(row[index] or 0 for row in rows) for index, name in enumerate(header, 2)}
     context.add_output_metadata(
         {
             "agents": ", ".join(report.agents),
             "dry_run": report.dry_run,
             "days_rewritten": report.days_rewritten,
             "days_moved": len(rows),
-            **{f"{name}_change": round(moved[f"{name}_after"] - moved[f"{name}_before"], 10) for name in _MEASURES},
+            **{f"{name}_change": _net(report.changes, name) for name in _MEASURES},
             "moved": metadata.as_table(["day", "agent", *header], rows[-_MOST_DAYS_SHOWN:]),
         }
     )
@@ -61,3 +60,7 @@ def backfill_job() -> None:
 
 def _figures(before: Totals, after: Totals) -> Iterable[float | None]:
     return (getattr(totals, measure) for measure in _MEASURES for totals in (before, after))
+
+
+def _net(changes: Iterable[DayChange], measure: str) -> float:
+    return round(sum((getattr(day.after, measure) or 0) - (getattr(day.before, measure) or 0) for day in changes), 10)

@@ -1,5 +1,6 @@
 """Runs the checks, and keeps their results in a note."""
 
+import time
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +15,7 @@ from warehouse.store import Store
 
 _NOTE = layout.state("checks.json")
 _ATTEMPTS = 4
+_SECONDS_BETWEEN_STEPS = 5
 
 
 class _Note(msgspec.Struct):
@@ -64,10 +66,19 @@ def _check_files(lake: Lake, inventory: Inventory, verified_batches: list[str]) 
         if all(result.passed for result in found) or not attempts_left:
             break
         _wait_for_writers(lake, inventory)
-        if (latest := Inventory.take(lake.store)) == inventory:
+        # Whole files that disagree are what a run leaves between two steps, where it holds no lock.
+        is_between_steps = [result.name for result in found if not result.passed] == [results.MARTS_EQUAL_EVENTS.name]
+        if (latest := _next_inventory(lake, inventory, _SECONDS_BETWEEN_STEPS if is_between_steps else 0)) == inventory:
             break
         inventory = latest
     return inventory, found
+
+
+def _next_inventory(lake: Lake, inventory: Inventory, seconds: float) -> Inventory:
+    deadline = time.monotonic() + seconds
+    while (latest := Inventory.take(lake.store)) == inventory and time.monotonic() < deadline:
+        time.sleep(0.25)
+    return latest
 
 
 def _wait_for_writers(lake: Lake, inventory: Inventory) -> None:

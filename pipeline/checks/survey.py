@@ -3,6 +3,7 @@
 import io
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Mapping
+from typing import IO
 
 import polars as pl
 
@@ -49,7 +50,7 @@ class Survey:
         schema = table.polars_schema()
         columns = [name for name in _READ if name in schema and (name != "event_id" or table is EVENTS)]
         for lot in in_lots(sizes, sizes.__getitem__, _BYTES_AT_ONCE):
-            sound = []
+            sound: list[IO[bytes]] = []
             for key, data in self._contents(lot):
                 if self._digests.get(key) == digest(data):
                     if self._has_schema(key, pl.read_parquet_schema(io.BytesIO(data)), schema):
@@ -59,7 +60,7 @@ class Survey:
                 if key in self._digests or not is_readable:
                     self.damaged.append(key)
             if sound:
-                yield pl.scan_parquet(list(sound), hive_partitioning=False).select(columns).collect()
+                yield pl.scan_parquet(sound, hive_partitioning=False).select(columns).collect()
 
     def _contents(self, keys: list[str]) -> Iterator[tuple[str, bytes]]:
         for key, stream in self._store.snapshots(keys).items():

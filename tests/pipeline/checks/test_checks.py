@@ -2,6 +2,7 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -142,18 +143,13 @@ def test_a_pass_is_reused_only_while_the_files_are_as_they_were(built):
     assert "marts_equal_events" in failures(built, reuse=True)
 
 
-def test_tables_that_a_run_is_replacing_are_no_failure(built, monkeypatch):
-    from pipeline import build
-
+def test_a_run_between_two_steps_is_waited_for_and_one_that_stopped_there_is_a_failure(built, monkeypatch):
     built.append(claude_path(), claude_answer(3))
     built.events("claude")
-    wait = step._wait_for_writers
-
-    def finish_the_run(*arguments):
-        build.refresh(built.lake())
-        wait(*arguments)
-
-    monkeypatch.setattr(step, "_wait_for_writers", finish_the_run)
+    with monkeypatch.context() as patch:
+        patch.setattr(step, "_SECONDS_BETWEEN_STEPS", 0)
+        assert failures(built).keys() == {"marts_equal_events"}
+    monkeypatch.setattr(step, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda seconds: built.refresh()))
     assert failures(built) == {}
 
 
