@@ -82,7 +82,7 @@ class Candidates(ExitStack):
     def add(self, frame: pl.DataFrame) -> None:
         self._held.append(frame)
         if sum(held.height for held in self._held) >= _ROWS_IN_MEMORY:
-            file = self.enter_context(tempfile.TemporaryFile())
+            file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             held, self._held = pl.concat(self._held), [frame.clear()]
             held.sort("day").write_parquet(file, compression="lz4", row_group_size=_ROWS_PER_ROW_GROUP)
             file.flush()

@@ -12,7 +12,7 @@ from warehouse.store import Store
 
 log = logging.getLogger(__name__)
 _BATCHES_AT_ONCE = 32
-_SCHEMA = pl.Schema({"group": pl.Int64, "links": pl.List(pl.Int64), "count": pl.Int64, "batch": pl.String})
+_SCHEMA = pl.Schema({"group": pl.Int64(), "links": pl.List(pl.Int64), "count": pl.Int64(), "batch": pl.String()})
 
 
 class Survey(NamedTuple):
