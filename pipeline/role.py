@@ -38,13 +38,18 @@ def not_the_builder(descriptor: Descriptor) -> str:
     )
 
 
+def is_newer(version: str) -> bool:
+    """Than this spendlake."""
+    return _release(version) > _release(__version__)
+
+
 def _check(lake: Lake, stored: Descriptor | None, *, take_over: bool) -> bool:
     """Whether the warehouse already names this machine, with these settings."""
     if stored is None:
         return False
     if stored.builder != lake.machine and not (take_over or lake.is_private):
         raise SpendlakeError(not_the_builder(stored))
-    if _release(stored.spendlake_version) > _release(__version__):
+    if is_newer(stored.spendlake_version):
         raise SpendlakeError(
             f"spendlake {stored.spendlake_version} built these tables, and this is {__version__}. "
             "Upgrade it, or read them with --no-refresh."

@@ -30,7 +30,7 @@ def _compare_versions(lake: Lake) -> None:
         if isinstance(error.__cause__, PermissionError):
             return
         raise
-    if descriptor and role._release(descriptor.spendlake_version) > role._release(__version__):
+    if descriptor and role.is_newer(descriptor.spendlake_version):
         log.warning(
             "The builder runs spendlake %s, and this is %s. Collecting still works, but upgrade this machine.",
             *(descriptor.spendlake_version, __version__),

@@ -7,7 +7,7 @@ from pipeline.text import counted, printable
 
 @click.command("collect", short_help="Add this machine's new logs to a shared warehouse, and build nothing.")
 @agent_option
-@output.format_option("text", "json")
+@output.format_option("table", "json")
 def command(agents: tuple[str, ...], output_format: str) -> None:
     """Add what is new in this machine's logs to raw/, for the builder's next run.
 
@@ -21,6 +21,7 @@ def command(agents: tuple[str, ...], output_format: str) -> None:
 
     lake = open_lake()
     names = list(dict.fromkeys(adapters.canonical_name(name) for typed in agents for name in typed.split(",")))
+    # Unlike `known_agents`, this lists no stored agents, which a collector may not be allowed to do.
     if unknown := [name for name in names if not lake.adapter(name)]:
         raise SpendlakeError(f"There is no agent {unknown[0]!r}. `spendlake agents` lists them.")
     reports = run_collector(lake, names)
