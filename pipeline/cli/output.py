@@ -79,13 +79,20 @@ def print_json(value: object) -> None:
     click.echo(document)
 
 
+class _NoNumber(int):
+    """A null that `csv` leaves unquoted. Polars takes a column of numbers for text if it holds `""`."""
+
+    def __str__(self) -> str:
+        return ""
+
+
 def print_csv(header: Sequence[str], rows: Iterable[Row]) -> None:
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for row in (header, *rows):
         cells = [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
         if sys.stdout.isatty():
             cells = [printable(cell) if isinstance(cell, str) else cell for cell in cells]
-        writer.writerow(cells)
+        writer.writerow(_NoNumber() if cell is None else cell for cell in cells)
 
 
 def print_markdown(header: Sequence[str], rows: Iterable[Row], *, figures: Collection[str] = ()) -> None:

@@ -16,7 +16,7 @@ from pipeline.lake import Lake
 from pipeline.query.dimensions import NONE
 from pipeline.query.doubts import add_usd
 from pipeline.query.periods import Period
-from pipeline.query.selection import Query, select
+from pipeline.query.selection import Query, root_session, select
 from pipeline.reports.plans import PlanMonth, plans
 from pipeline.text import counted
 
@@ -61,7 +61,7 @@ def gather(lake: Lake, query: Query | None = None) -> Content:
     query = query or Query()
     zone = query.zone or lake.zone
     now, refreshed = datetime.now(zone), build.last_refresh(lake.store)
-    sums = Sums.of(select(lake, query))
+    sums = Sums.of(select(lake, query), root_session(lake))
     usage = sums.usage
     periods = period_choices(set(usage["day"].unique()), now.date(), query.period) if usage.height else []
     agents = _agents(usage)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import polars as pl
 
-from pipeline.query.selection import CONVERSATION, DOUBTS, PROMPT_TOKENS, collect, summarize
+from pipeline.query.selection import DOUBTS, PROMPT_TOKENS, collect, summarize
 from warehouse.scan import sum_usd
 
 TOKEN_CLASSES = {
@@ -24,8 +24,8 @@ class Sums(NamedTuple):
     """By day and agent, a column for each thing that dollars paid for. Together they are `cost_usd`."""
 
     @classmethod
-    def of(cls, events: pl.LazyFrame) -> Self:
-        usage = summarize(events.with_columns(*DOUBTS, session_id=CONVERSATION), [*_DIMENSIONS, *DOUBT_COLUMNS])
+    def of(cls, events: pl.LazyFrame, root_session: pl.Expr) -> Self:
+        usage = summarize(events.with_columns(*DOUBTS, session_id=root_session), [*_DIMENSIONS, *DOUBT_COLUMNS])
         parts = collect(events.group_by("day", "agent").agg(**_parts()))
         return cls(usage.with_columns(prompt_tokens=PROMPT_TOKENS), parts)
 

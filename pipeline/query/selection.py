@@ -15,14 +15,14 @@ from pricing_tables.cost_modes import with_cost_mode
 from warehouse import layout, scan
 from warehouse.errors import SpendlakeError
 from warehouse.scan import sum_usd
-from warehouse.schema import PRICED_EVENTS, TOKEN_COLUMNS
+from warehouse.schema import PRICED_EVENTS, SESSIONS, TOKEN_COLUMNS
 
 DOLLARS = ("cost_usd", "marginal_usd", "savings_usd")
 CACHE_WRITES = pl.col("cache_create_5m_tokens") + pl.col("cache_create_1h_tokens")
 PROMPT_TOKENS = pl.col("input_tokens") + CACHE_WRITES + pl.col("cache_read_tokens")
 OUTPUT_TOKENS = pl.col("output_tokens") + pl.col("reasoning_tokens")
-CONVERSATION = pl.coalesce("parent_session_id", "session_id")
-"""The session, or for a subagent with a session of its own, the one that began it."""
+MAIN_PROJECT = pl.col("project").sort_by(pl.col("cost_usd").fill_null(-1), "project").drop_nulls().last()
+"""For a session that moved between folders, the project of its dearest request."""
 DOUBTS = (
     pl.col("cost_usd").is_null().alias("is_unpriced"),
     pl.col("tokens_estimated").fill_null(False),
@@ -45,6 +45,24 @@ def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     """Raises DamagedFileError if a file cannot be decoded."""
     with scan.reading(PRICED_EVENTS):
         return frame.collect()
+
+
+def root_session(lake: Lake) -> pl.Expr:
+    """The session that began the conversation. A subagent can have a session of its own, and start subagents too."""
+    with scan.reading(SESSIONS):
+        links = scan.scan(lake.store, SESSIONS).select("session_id", "parent_session_id").drop_nulls().collect()
+    parents: dict[str, str] = dict(links.iter_rows())
+
+    def root(session: str) -> str:
+        seen = set()
+        while session in parents and session not in seen:
+            seen.add(session)
+            session = parents[session]
+        return session
+
+    roots = {session: root(session) for session in parents.values() if session in parents}
+    nearest = pl.coalesce("parent_session_id", "session_id")
+    return nearest.replace(roots) if roots else nearest
 
 
 def conditions(query: Query) -> list[pl.Expr]:

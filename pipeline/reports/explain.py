@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date
+from typing import NamedTuple
 
 import msgspec
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from pipeline.lake import Lake
 from pipeline.query.dimensions import NONE
 from pipeline.query.periods import Period, today_in
-from pipeline.query.selection import CONVERSATION, Query, caveats, collect, is_in, select, summarize
+from pipeline.query.selection import OUTPUT_TOKENS, PROMPT_TOKENS, Query, caveats, collect, is_in, root_session, select
 from pipeline.reports.answer import Answer, terms
 from pipeline.reports.attribution import attribute
 from pipeline.reports.figures import compact, percent, short_id, signed_usd
@@ -23,15 +24,24 @@ _HALF_A_CENT = 0.005
 class Side(msgspec.Struct):
     """One of the two periods."""
 
-    cost_usd: float
+    cost_usd: float | None
+    """None if it has use, and none of that is priced."""
     events: int
     unpriced_events: int
     total_tokens: int
     cache_hit_rate: float | None
 
 
+class _Priced(NamedTuple):
+    """The part of a period's use that is behind its dollars."""
+
+    events: int
+    prompt_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+
+
 class Driver(msgspec.Struct):
-    name: str | None
     before_usd: float
     cost_usd: float
     change_usd: float
@@ -40,8 +50,17 @@ class Driver(msgspec.Struct):
 class SessionDriver(Driver):
     """Its subagents are included."""
 
+    session: str
     agent: str
     project: str | None
+
+
+class ProjectDriver(Driver):
+    project: str | None
+
+
+class ModelDriver(Driver):
+    model: str | None
 
 
 class Explanation(Answer, kw_only=True):
@@ -56,9 +75,13 @@ class Explanation(Answer, kw_only=True):
     dearest_session: SessionDriver | None
     sessions: list[SessionDriver]
     """Like the projects and models, those that changed most."""
-    projects: list[Driver]
-    models: list[Driver]
+    projects: list[ProjectDriver]
+    models: list[ModelDriver]
     sentences: list[str]
+
+    @property
+    def is_comparable(self) -> bool:
+        return self.before.cost_usd is not None and self.after.cost_usd is not None
 
 
 def explain(lake: Lake, query: Query, against: Period | None = None) -> Explanation:
@@ -66,43 +89,55 @@ def explain(lake: Lake, query: Query, against: Period | None = None) -> Explanat
     against = against or query.period.previous()
     before, after = select(lake, query.during(against)), select(lake, query)
     both = pl.concat([before.with_columns(is_later=False), after.with_columns(is_later=True)])
-    costs = collect(
-        both.group_by("is_later", "agent", "project", "model", session=CONVERSATION).agg(cost_usd=sum_usd("cost_usd"))
-    ).sort("cost_usd", "project", descending=True, nulls_last=True)
-    sessions = _changes(costs.drop_nulls("session"), "session", ["agent"], pl.col("project").first())
-    sides = _side(before), _side(after)
+    groups = both.group_by("is_later", "agent", "project", "model", session=root_session(lake))
+    costs = collect(groups.agg(cost_usd=sum_usd("cost_usd")))
+    costs = costs.sort("cost_usd", "project", descending=True, nulls_last=True)
+    sessions = _changes(costs.drop_nulls("session"), ["session", "agent"], pl.col("project").first())
+    (earlier, earlier_priced), (later, later_priced) = _side(before), _side(after)
     explanation = Explanation(
         **terms(lake, query),
         caveats=caveats(both.filter(pl.col("is_later") | ~is_in(query.period))),
         against=against,
-        before=sides[0],
-        after=sides[1],
-        change_usd=round(sides[1].cost_usd - sides[0].cost_usd, 10),
+        before=earlier,
+        after=later,
+        change_usd=round((later.cost_usd or 0.0) - (earlier.cost_usd or 0.0), 10),
         parts=attribute(before, after),
         dearest_session=next(_session_drivers(sessions.filter(pl.col("cost_usd") > 0).top_k(1, by="cost_usd")), None),
         sessions=list(_session_drivers(_largest(sessions))),
-        projects=[Driver(**row) for row in _largest(_changes(costs, "project")).iter_rows(named=True)],
-        models=[Driver(**row) for row in _largest(_changes(costs, "model")).iter_rows(named=True)],
+        projects=[ProjectDriver(**row) for row in _largest(_changes(costs, ["project"])).iter_rows(named=True)],
+        models=[ModelDriver(**row) for row in _largest(_changes(costs, ["model"])).iter_rows(named=True)],
         sentences=[],
     )
-    explanation.sentences = list(_narrate(explanation, today_in(query.zone or lake.zone)))
+    today = today_in(query.zone or lake.zone)
+    explanation.sentences = list(_narrate(explanation, (earlier_priced, later_priced), today))
     return explanation
 
 
-def _side(events: pl.LazyFrame) -> Side:
-    total = summarize(events).row(0, named=True)
-    return Side(total["cost_usd"] or 0.0, *(total[name] for name in Side.__struct_fields__[1:]))
+def _side(events: pl.LazyFrame) -> tuple[Side, _Priced]:
+    is_priced, read = pl.col("cost_usd").is_not_null(), pl.col("cache_read_tokens")
+    counts = {"events": is_priced, "prompt_tokens": PROMPT_TOKENS, "output_tokens": OUTPUT_TOKENS, "read": read}
+    row = collect(
+        events.select(
+            *(count.filter(is_priced).sum().alias(f"priced_{name}") for name, count in counts.items()),
+            cost_usd=pl.when(pl.len() > 0).then(sum_usd("cost_usd")).otherwise(0.0),
+            events=pl.len(),
+            unpriced_events=(~is_priced).sum(),
+            total_tokens=(PROMPT_TOKENS + OUTPUT_TOKENS).sum(),
+            cache_hit_rate=pl.when(PROMPT_TOKENS.sum() > 0).then(read.sum() / PROMPT_TOKENS.sum()),
+        )
+    ).row(0)
+    return Side(*row[len(counts) :]), _Priced(*row[: len(counts)])
 
 
-def _changes(costs: pl.DataFrame, name: str, also_by: Sequence[str] = (), *details: pl.Expr) -> pl.DataFrame:
+def _changes(costs: pl.DataFrame, by: Sequence[str], *details: pl.Expr) -> pl.DataFrame:
     cost, is_later = pl.col("cost_usd"), pl.col("is_later")
     return (
-        costs.group_by(pl.col(name).alias("name"), *also_by)
+        costs.group_by(by)
         .agg(
             *details, before_usd=cost.filter(~is_later).sum().round(10), cost_usd=cost.filter(is_later).sum().round(10)
         )
         .with_columns(change_usd=(cost - pl.col("before_usd")).round(10))
-        .sort("name", *also_by)
+        .sort(by)
     )
 
 
@@ -115,49 +150,74 @@ def _session_drivers(sessions: pl.DataFrame) -> Iterator[SessionDriver]:
     return (SessionDriver(**row) for row in sessions.iter_rows(named=True))
 
 
-def _narrate(found: Explanation, today: date) -> Iterator[str]:
+def _narrate(found: Explanation, priced: tuple[_Priced, _Priced], today: date) -> Iterator[str]:
     before, after, change = found.before, found.after, found.change_usd
     if not (before.events or after.events):
         yield f"Neither {found.period} nor {found.against} has any usage."
         return
-    for period, side in ((found.period, after), (found.against, before)):
-        if 0 < side.events == side.unpriced_events:
-            yield f"Nothing in {period} has a price, so the two periods cannot be compared."
-            return
+    if before.cost_usd is None or after.cost_usd is None:
+        unpriced = found.period if after.cost_usd is None else found.against
+        yield f"Nothing in {unpriced} has a price, so the two periods cannot be compared."
+        return
     comparison = f"{usd(abs(change))} {'more' if change > 0 else 'less'} than" if change else "the same as"
     yield f"{found.period} cost {usd(after.cost_usd)}, {comparison} {found.against} ({usd(before.cost_usd)})."
-    for period in (found.period, found.against):
-        if period.since and period.days and period.days > 1 and today in period:
-            yield f"{period} is not over: today is day {(today - period.since).days + 1} of {period.days}."
+    yield from filter(None, (_unfinished(period, today) for period in (found.period, found.against)))
     if dearest := found.dearest_session:
         share = percent(dearest.cost_usd / after.cost_usd)
         yield f"One session, {_named(dearest)}, was {usd(dearest.cost_usd)} of it ({share})."
     if change < 0 and (gone := next((session for session in found.sessions if session.change_usd < 0), None)):
-        yield f"The session {_named(gone)} was {usd(gone.before_usd)} of {found.against}."
-    ranked = sorted(found.parts.items(), key=lambda part: -abs(part[1]))
-    for place, (name, amount) in enumerate(ranked):
-        if abs(amount) >= _HALF_A_CENT or (amount and not place):
-            subject, evidence = _cause(found, name)
-            yield f"{subject} {'added' if amount > 0 else 'took off'} {usd(abs(amount))}: {evidence}."
-    if project := next((project for project in found.projects if project.change_usd * change > 0), None):
-        moved = "rose" if change > 0 else "fell"
-        yield f"Of the projects, {project.name or NONE} {moved} most ({signed_usd(project.change_usd)})."
+        yield f"In {found.against}, the session {_named(gone)} cost {usd(gone.before_usd)}."
+    if before.events and after.events:
+        ranked = sorted(found.parts.items(), key=lambda part: -abs(part[1]))
+        for place, (name, amount) in enumerate(ranked):
+            if abs(amount) >= _HALF_A_CENT or (amount and not place):
+                subject, evidence = _cause(name, amount, *priced)
+                yield f"{subject} {'added' if amount > 0 else 'took off'} {usd(abs(amount))}: {evidence}."
+    else:
+        yield f"{found.period if before.events else found.against} has no usage, so the whole change is volume."
+    if moved := next((project for project in found.projects if project.change_usd * change > 0), None):
+        way = "rose" if change > 0 else "fell"
+        yield f"Of the projects, {moved.project or NONE} {way} most ({signed_usd(moved.change_usd)})."
 
 
-def _named(session: SessionDriver) -> str:
-    return f"{short_id(session.name)} ({session.agent}{f' in {session.project}' if session.project else ''})"
+def _unfinished(period: Period, today: date) -> str | None:
+    if period.since and period.since > today:
+        return f"{period} has not begun."
+    if not (period.since and period.days and today in period):
+        return None
+    progress = f": today is day {(today - period.since).days + 1} of {period.days}" if period.days > 1 else ""
+    return f"{period} is not over{progress}."
 
 
-def _cause(found: Explanation, part: str) -> tuple[str, str]:
-    before, after = found.before, found.after
+def _named(driver: SessionDriver) -> str:
+    return f"{short_id(driver.session)} ({driver.agent}{f' in {driver.project}' if driver.project else ''})"
+
+
+def _cause(part: str, amount: float, before: _Priced, after: _Priced) -> tuple[str, str]:
     if part == "volume":
-        used = f"{compact(after.total_tokens)} tokens in {counted(after.events, 'request')}"
-        return "Volume", f"{used}, against {compact(before.total_tokens)} in {before.events:,}"
+        return "Volume", _volume(before, after)
     if part == "cache":
-        rates = percent(before.cache_hit_rate or 0), percent(after.cache_hit_rate or 0)
-        if rates[0] == rates[1]:
-            return "Cache behaviour", f"the hit rate stayed near {rates[0]}, with another share or kind of writes"
-        return "Cache behaviour", f"the hit rate went from {rates[0]} to {rates[1]}"
+        return "Cache behaviour", _caching(amount, before, after)
     if part == "price":
-        return "Price", "the same models ran at other rates, as after a price change, in fast mode or in long contexts"
-    return "Model mix", f"more of the work went to {'dearer' if found.parts[part] > 0 else 'cheaper'} models"
+        rates = "higher" if amount > 0 else "lower"
+        return "Price", f"the same models ran at {rates} rates, as a new price, fast mode or context size can cause"
+    return "Model mix", f"more of the work went to {'dearer' if amount > 0 else 'cheaper'} models"
+
+
+def _volume(before: _Priced, after: _Priced) -> str:
+    """Prompt and output are told apart, since fewer tokens in all can cost more."""
+    requests = counted(after.events, "request")
+    if not any(side.prompt_tokens or side.output_tokens for side in (before, after)):
+        return f"{requests}, against {before.events:,}"
+    return (
+        f"{requests} with {compact(after.prompt_tokens)} prompt and {compact(after.output_tokens)} output tokens, "
+        f"against {before.events:,} with {compact(before.prompt_tokens)} and {compact(before.output_tokens)}"
+    )
+
+
+def _caching(amount: float, before: _Priced, after: _Priced) -> str:
+    """The hit rate is cited only if it explains the amount: writes, and the mix of models, can pull the other way."""
+    earlier, later = (side.cache_read_tokens / (side.prompt_tokens or 1) for side in (before, after))
+    if percent(earlier) != percent(later) and (later < earlier) == (amount > 0):
+        return f"the hit rate went from {percent(earlier)} to {percent(later)}"
+    return f"within a model, prompts had a {'dearer' if amount > 0 else 'cheaper'} mix of input, writes and reads"

@@ -1,7 +1,6 @@
 """`plans`: what each subscription cost, and what its use would have cost through the API."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import date
 
 import msgspec
@@ -40,12 +39,14 @@ class PlanMonth(msgspec.Struct, kw_only=True):
 
 
 class PlansReport(Answer, kw_only=True):
-    """The totals are of the rows that have a fee."""
+    """The totals are of the rows that have both a fee and a cost."""
 
     rows: list[PlanMonth]
     fee_usd: float
     cost_usd: float
     saved_usd: float
+    first_day: date | None
+    """Of the use that the warehouse has for these rows' people and agents."""
 
 
 def plans(lake: Lake, query: Query, today: date | None = None) -> PlansReport:
@@ -58,7 +59,8 @@ def plans(lake: Lake, query: Query, today: date | None = None) -> PlansReport:
             ["month", "person", "agent", "is_covered"],
         ).iter_rows(named=True)
     }
-    fees = _fees(lake, query, today)
+    first_use = _first_use(lake, query) if lake.settings.plans else {}
+    fees = _fees(lake, query, today, first_use)
     rows = []
     for key in sorted({*fees, *(key[:3] for key in use if key[3])}, key=str):
         covered, billed = use.get((*key, True), {}), use.get((*key, False), {})
@@ -78,7 +80,7 @@ def plans(lake: Lake, query: Query, today: date | None = None) -> PlansReport:
                 is_current=key[0] == f"{today:%Y-%m}",
             )
         )
-    paid = [row for row in rows if row.fee_usd is not None]
+    paid = [row for row in rows if row.saved_usd is not None]
     fee_usd, cost_usd = add_usd(row.fee_usd for row in paid), add_usd(row.cost_usd for row in paid)
     return PlansReport(
         **terms(lake, query),
@@ -87,22 +89,25 @@ def plans(lake: Lake, query: Query, today: date | None = None) -> PlansReport:
         fee_usd=fee_usd,
         cost_usd=cost_usd,
         saved_usd=round(cost_usd - fee_usd, 10),
+        first_day=min(filter(None, (first_use.get((row.person, row.agent)) for row in paid)), default=None),
     )
 
 
-def _fees(lake: Lake, query: Query, today: date) -> dict[tuple[str, str, str], dict[str, float]]:
+def _fees(
+    lake: Lake, query: Query, today: date, first_use: dict[_Holder, date]
+) -> dict[tuple[str, str, str], dict[str, float]]:
     """For each month, person and agent, the fee of each plan. A month without use still has its fee."""
     fees: dict[tuple[str, str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    first_use = _first_use(lake, query) if lake.settings.plans else {}
     so_far = query.period.within(Period(date(FIRST_YEAR, 1, 1), Period.of_month(today).until))
     for person, agent in _holders(lake, query, first_use):
         held = [plan for plan in lake.settings.plans if adapters.canonical_name(plan.agent) == agent]
         own, common = ([plan for plan in held if plan.person == name] for name in (person, None))
         start = first_use.get((person, agent), today).replace(day=1)
-        for day in _days(so_far):
-            for plan in _in_force(own, day, start) or _in_force(common, day, start):
-                share = plan.monthly_usd / (Period.of_month(day).days or 1)
-                fees[f"{day:%Y-%m}", person, agent][plan.name or agent] += share
+        earliest = min(plan.since or start for plan in (*own, *common))
+        for days in _stretches(so_far.within(Period(earliest)), [*own, *common]):
+            for plan in _in_force(own, days[0], start) or _in_force(common, days[0], start):
+                share = len(days) / (Period.of_month(days[0]).days or 1)
+                fees[f"{days[0]:%Y-%m}", person, agent][plan.name or agent] += plan.monthly_usd * share
     return dict(fees)
 
 
@@ -125,6 +130,12 @@ def _in_force(held: list[PlanSettings], day: date, default_start: date) -> list[
     return [plan for plan in held if day in Period(plan.since or default_start, plan.until)]
 
 
-def _days(period: Period) -> Iterator[date]:
-    if period.since:
-        yield from (period.since + DAY * offset for offset in range(period.days or 0))
+def _stretches(period: Period, held: list[PlanSettings]) -> list[list[date]]:
+    """The period's days, cut wherever a month or a plan begins or ends."""
+    stretches: list[list[date]] = []
+    starts, ends = {plan.since for plan in held}, {plan.until for plan in held}
+    for day in (period.since + DAY * offset for offset in range(period.days or 0)) if period.since else ():
+        if not stretches or day.day == 1 or day in starts or stretches[-1][-1] in ends:
+            stretches.append([])
+        stretches[-1].append(day)
+    return stretches

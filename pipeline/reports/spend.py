@@ -63,7 +63,8 @@ def report(lake: Lake, query: Query, by: Sequence[str] = ("day",), *, top: int |
     if not total["events"].item():
         total = total.with_columns(cost_usd=0.0, marginal_usd=0.0)
     groups = summarize(events, by) if by else total.clear()
-    kept = groups.sort(pl.col("cost_usd").fill_null(-1), descending=True, maintain_order=True)[:top]
+    kept = groups.sort(pl.col("cost_usd").fill_null(-1), descending=True, maintain_order=True)
+    kept = kept.head(top) if top and top < kept.height else kept
     if dates := [name for name in by if name in CALENDAR]:
         kept = kept.sort(dates, maintain_order=True)
     return SpendReport(

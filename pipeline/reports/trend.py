@@ -10,7 +10,7 @@ import polars as pl
 from pipeline.lake import Lake
 from pipeline.query.doubts import add_usd
 from pipeline.query.periods import DAY, Period, day_start
-from pipeline.query.selection import CONVERSATION, Query, caveats, collect, is_in, select
+from pipeline.query.selection import MAIN_PROJECT, Query, caveats, collect, is_in, root_session, select
 from pipeline.reports.answer import Answer, terms
 from pipeline.reports.figures import percent
 from pipeline.text import usd
@@ -81,8 +81,8 @@ def trend(lake: Lake, query: Query, now: datetime | None = None) -> Trend:
     days_left = (month.days or 0) - as_of.day + 1 - elapsed_today
     sessions = (
         history.filter(is_in(query.period))
-        .group_by(CONVERSATION.alias("session"), "agent")
-        .agg(pl.col("project").min(), pl.col("day").min(), cost_usd=sum_usd("cost_usd"))
+        .group_by(root_session(lake).alias("session"), "agent")
+        .agg(MAIN_PROJECT, pl.col("day").min(), cost_usd=sum_usd("cost_usd"))
         .drop_nulls("session")
     )
     drawn_on = is_in(query.period) | is_in(Period(month.previous().since))
@@ -100,7 +100,13 @@ def trend(lake: Lake, query: Query, now: datetime | None = None) -> Trend:
         unusual_sessions=[UnusualSession(*row) for row in _unusual(collect(sessions)).iter_rows()],
         sentences=[],
     )
-    found.sentences = list(_narrate(found, is_over=not days_left))
+    used = [cost for day, cost in costs.items() if day in Period(month.previous().since)]
+    if not costs:
+        found.sentences = [f"No usage was found up to {as_of}."]
+    elif used and all(cost is None for cost in used):
+        found.sentences = [f"Nothing in {month} or the month before has a price, so there is no burn rate."]
+    else:
+        found.sentences = list(_narrate(found, is_over=not days_left, is_first_month=first_use in month))
     return found
 
 
@@ -131,12 +137,13 @@ def _unusual(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _narrate(found: Trend, *, is_over: bool) -> Iterator[str]:
+def _narrate(found: Trend, *, is_over: bool, is_first_month: bool) -> Iterator[str]:
     rate, earlier = found.burn_usd_per_day, found.previous_burn_usd_per_day
     said = f"In the {BURN_DAYS} days to {found.as_of} the burn rate was {usd(rate)} a day"
     if earlier and usd(earlier) != usd(rate):
         said += f", {'up' if rate > earlier else 'down'} {percent(abs(rate / earlier - 1))} from {usd(earlier)}"
     yield f"{said}."
-    spent, previous = usd(found.month_to_date_usd), usd(found.previous_month_usd)
     ahead = "" if is_over else f" so far, and at that rate will cost {usd(found.projected_month_usd)}"
-    yield f"{found.month} cost {spent}{ahead}. The month before cost {previous}."
+    yield f"{found.month} cost {usd(found.month_to_date_usd)}{ahead}."
+    if not is_first_month:
+        yield f"The month before cost {usd(found.previous_month_usd)}."

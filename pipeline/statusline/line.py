@@ -27,9 +27,10 @@ def status_line(state: SessionState, lake: Lake | None, now: datetime, width: in
     """Without a lake, it shows what stdin gave. A narrow line loses the model, and then the block."""
     snapshot = lake.store.load(KEY, Snapshot) if lake else None
     parts = {"model": (state.model_name or state.model_id or "")[:_LONGEST_NAME], "session": _session(state, snapshot)}
-    if snapshot:
-        parts["today"] = f"today {_dollars(snapshot.days.get(now.astimezone(ZoneInfo(snapshot.timezone)).date()))}"
-    parts["block"] = _block(state, snapshot, now)
+    own = snapshot if lake and snapshot and snapshot.person == lake.person else None
+    if own:
+        parts["today"] = f"today {_dollars(own.days.get(now.astimezone(ZoneInfo(own.timezone)).date()))}"
+    parts["block"] = _block(state, own, now)
     if lake and snapshot:
         parts |= {"budget": _budget(state, lake, snapshot, now), "age": _age(lake, now)}
     elif lake:
@@ -80,7 +81,8 @@ def _budget(state: SessionState, lake: Lake, snapshot: Snapshot, now: datetime) 
 
 def _budget_lines(state: SessionState, lake: Lake, snapshot: Snapshot, now: datetime) -> Iterator[tuple[float, str]]:
     project = PureWindowsPath(state.folder or "").name  # It splits at either kind of slash.
-    here = {"agent": "claude", "person": lake.person, "project": project, "model": state.model_id or ""}
+    model = (state.model_id or "").removesuffix("[1m]")  # Claude Code's mark of a large context, which logs lack.
+    here = {"agent": "claude", "person": lake.person, "project": project, "model": model}
     for budget in budgets.load(lake.store):
         steps = snapshot.budgets.get(coverage(budget))
         if steps is None or any(value.lower() != here[name].lower() for name, value in budget.scope.items()):

@@ -28,8 +28,10 @@ class LastBlock(msgspec.Struct):
 class Snapshot(msgspec.Struct, kw_only=True):
     inputs: str
     timezone: str
+    person: str
+    """The builder's. In a shared folder, others read this file too."""
     days: dict[date, Amount] = {}
-    """Like the block, of this machine's person alone."""
+    """Like the block, of that person alone."""
     block: LastBlock | None = None
     sessions: dict[str, Amount] = {}
     budgets: dict[str, list[tuple[datetime, Amount]]] = {}
@@ -49,7 +51,7 @@ def update(lake: Lake, digests: dict[str, str]) -> None:
     stored = lake.store.load(KEY, Snapshot)
     if stored and stored.inputs == inputs:
         return
-    snapshot = Snapshot(inputs=inputs, timezone=lake.zone.key)
+    snapshot = Snapshot(inputs=inputs, timezone=lake.zone.key, person=lake.person)
     if digests:
         from pipeline.statusline.measure import fill
 

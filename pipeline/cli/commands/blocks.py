@@ -7,7 +7,7 @@ import click
 
 from pipeline.cli import sheets
 from pipeline.cli.query_options import Request, query_options
-from pipeline.cli.usage_reports import ccusage_options, print_ccusage_json
+from pipeline.cli.usage_reports import ccusage_options, print_ccusage_json, token_columns
 from pipeline.text import usd
 from warehouse.errors import SpendlakeError
 
@@ -83,16 +83,15 @@ def _show(page: sheets.Page, blocks: list[Block], zone: ZoneInfo) -> None:
     from pipeline.reports.figures import compact, duration
 
     counts = [
-        sheets.count("entries", "requests", spare=2),
-        sheets.tokens("input_tokens", "input", spare=1),
-        sheets.tokens("output_tokens", "output", spare=1),
-        sheets.tokens("cache_creation_input_tokens", "cache write", spare=1),
-        sheets.tokens("cache_read_input_tokens", "cache read", spare=1),
+        sheets.count("events", "requests", spare=2),
+        *token_columns(spare=1),
         sheets.tokens("total_tokens", "total tokens"),
     ]
     rows: list[dict[str, Any]] = [
         asdict(block)
         | asdict(block.token_counts)
+        | {"events": block.entries, "cache_creation_tokens": block.token_counts.cache_creation_input_tokens}
+        | {"cache_read_tokens": block.token_counts.cache_read_input_tokens}
         | {"start": block.start.astimezone(zone), "end": block.end.astimezone(zone)}
         | {"cost_usd": None if block.missing_pricing and not block.cost_usd else block.cost_usd}
         for block in blocks

@@ -41,7 +41,7 @@ def command(request: Request, subject: str | None, against: str | None) -> None:
     if page.format == "csv":
         parts = [{"part": name, "change_usd": amount} for name, amount in found.parts.items()]
         page.table([sheets.label("part"), sheets.label("change_usd")], parts)
-    else:
+    elif found.is_comparable:
         _show_drivers(page, found)
     return page.caveats(found.caveats)
 
@@ -56,11 +56,11 @@ def _show_drivers(page: sheets.Page, found: Explanation) -> None:
         sheets.dollars("cost_usd", str(found.period)),
         sheets.Column("change_usd", "change", signed_usd),
     ]
-    session = [sheets.name("name", "session", short_id), sheets.name("agent", spare=1), sheets.name("project")]
+    session = [sheets.name("session", show=short_id), sheets.name("agent", spare=1), sheets.name("project")]
     for names, drivers in (
         (session, found.sessions),
-        ([sheets.name("name", "project")], found.projects),
-        ([sheets.name("name", "model")], found.models),
+        ([sheets.name("project")], found.projects),
+        ([sheets.name("model")], found.models),
     ):
         if drivers:
             page.table([*names, *amounts], map(asdict, drivers))

@@ -48,7 +48,10 @@ def _show(page: sheets.Page, advice: Advice) -> None:
 
     found = counted(len(advice.findings), "finding") if advice.findings else "No saving was found"
     overlap = " Findings can overlap, so their savings do not add up." if len(advice.findings) > 1 else ""
-    page.say(f"{found} in {usd(advice.cost_usd)} of use ({advice.period}).{overlap}")
+    if advice.cost_usd is None:
+        page.say(f"Nothing has a price ({advice.period}), so nothing can be repriced.")
+    else:
+        page.say(f"{found} in {usd(advice.cost_usd)} of use ({advice.period}).{overlap}")
     for finding in advice.findings:
         page.say(f"{usd(finding.saving_usd)}: {finding.title}", *_evidence(finding), finding.action, headed=True)
     page.say(
@@ -78,6 +81,8 @@ def _evidence(finding: Finding) -> list[str]:
         f"and would have cost {usd(finding.repriced_usd)} if {finding.assumption}.",
         f"The session with most to save is {short_id(top.session)} ({usd(top.saving_usd)}).",
     ]
-    if usd(finding.marginal_saving_usd) != usd(finding.saving_usd):
+    if not finding.marginal_saving_usd:
+        said.append("It is all on a subscription, so this would spare its limits and lower no bill.")
+    elif usd(finding.marginal_saving_usd) != usd(finding.saving_usd):
         said.append(f"{usd(finding.marginal_saving_usd)} of the saving is outside subscriptions.")
     return said

@@ -52,11 +52,20 @@ def _show(page: sheets.Page, found: PlansReport) -> None:
         sheets.Column("saved_usd", "saved", if_known),
         sheets.Column("times_fee", "times fee", lambda times: "" if times is None else f"{times:,.1f}", spare=2),
     ]
-    has_fee = [row.fee_usd is not None for row in found.rows]
-    page.table(columns, map(asdict, found.rows), asdict(found) if any(has_fee) else None)
+    is_summed = [row.saved_usd is not None for row in found.rows]
+    page.table(columns, map(asdict, found.rows), asdict(found) if any(is_summed) else None)
     notes = [f"{row.month} is not over, so its use may still grow." for row in found.rows if row.is_current][:1]
+    first_month = next((row.month for row in found.rows if row.fee_usd is not None), "")
+    if found.first_day and max(f"{first_month}-01", str(found.period.since or "")) < str(found.first_day):
+        notes.append(
+            f"The first use on record is on {found.first_day}. Agents delete old logs, so some may be missing."
+        )
+    if narrowed := [name for name in found.filters if name not in ("agent", "person")]:
+        notes.append(f"--{narrowed[0]} keeps only a part of the use, but the fees are whole.")
     if beside := sum(row.marginal_usd for row in found.rows):
         notes.append(f"Another {usd(beside)} of these agents' use was billed by the API.")
-    if not all(has_fee):
+    if any(row.fee_usd is None for row in found.rows):
         notes.append(f"Rows without a fee are in no total. {_HOW}")
+    if any(row.cost_usd is None for row in found.rows):
+        notes.append("Unpriced rows are in no total.")
     page.say(*notes)

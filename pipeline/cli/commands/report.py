@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from pipeline.reports.spend import Spend, SpendReport
 
 _BILLING = {
-    "api": "All of it is billed by the API, so the marginal cost is the same.",
+    "api": "None of it is known to be on a subscription, so the marginal cost is the same.",
     "subscription": "All of it is on a subscription, so the marginal cost is $0.00.",
 }
 
 
 @click.command("report", short_help="Spend by day, agent, model, project, session, tool and more.")
 @click.option("--by", multiple=True, metavar="DIMENSIONS", help=f"Any of {', '.join(DIMENSIONS)}. By default day.")
-@click.option("--top", type=click.IntRange(1, 10**9), metavar="N", help="Only the N dearest rows.")
+@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the N dearest rows.")
 @query_options
 def command(request: Request, by: tuple[str, ...], top: int | None) -> None:
     """Show cost, tokens and cache hit rate by one or more dimensions, as in `--by month,project`.

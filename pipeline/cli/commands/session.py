@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -49,7 +50,7 @@ def _show(page: sheets.Page, found: Conversation, zone: ZoneInfo, *, with_cost: 
 
     from pipeline.reports.figures import short_id
 
-    times = [call.timestamp.astimezone(zone) for call in found.entries]
+    times = [datetime.fromisoformat(call.timestamp).astimezone(zone) for call in found.entries]
     clock = "{:%H:%M:%S}" if times[0].date() == times[-1].date() else "{:%m-%d %H:%M}"
     calls: list[dict[str, Any]] = [
         asdict(call)
@@ -62,7 +63,7 @@ def _show(page: sheets.Page, found: Conversation, zone: ZoneInfo, *, with_cost: 
     page.say(f"{found.session_id}: {found.agent}{place}, {span}", headed=True)
     columns = [
         sheets.label("timestamp", "time", clock.format),
-        *([sheets.name("subagent", show=lambda name: name[:12])] if found.subagents or page.format == "csv" else []),
+        *([sheets.name("subagent")] if found.subagents or page.format == "csv" else []),
         sheets.name("model", show=lambda name: name.removeprefix("claude-")),
         *token_columns(spare=1),
         sheets.tokens("total_tokens", "total tokens")._replace(stands_in_for=1),

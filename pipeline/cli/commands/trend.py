@@ -22,14 +22,13 @@ def command(request: Request) -> None:
     """
     from msgspec.structs import asdict
 
+    from pipeline.query.periods import Period
     from pipeline.reports.recent import recent
     from pipeline.reports.trend import trend
 
     request.refresh()
     query = request.query
     if not request.has_period:
-        from pipeline.query.periods import Period
-
         query = query.during(Period(recent(request.lake, query).period.since, request.today))
     found = trend(request.lake, query)
     if request.output_format == "json":

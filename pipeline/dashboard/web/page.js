@@ -45,7 +45,7 @@ function showTotals(view, period) {
   const { totals } = view;
   const covered = totals.usd - totals.marginal_usd;
   const billing = [
-    covered > 0 ? `Subscriptions covered ${format.usd(covered)}` : "Nothing was on a subscription",
+    covered > 0 ? `Subscriptions covered ${format.usd(covered)}` : "No subscription is known",
     ...(totals.savings_usd ? [`Local models saved ${format.usd(totals.savings_usd)}`] : []),
   ];
   const cards = {

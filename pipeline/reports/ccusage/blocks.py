@@ -9,7 +9,7 @@ from msgspec import UNSET, UnsetType
 
 from pipeline.lake import Lake
 from pipeline.query.periods import Period
-from pipeline.query.selection import CACHE_WRITES, OUTPUT_TOKENS, Caveats, Query, caveats, collect, select
+from pipeline.query.selection import CACHE_WRITES, OUTPUT_TOKENS, Caveats, Query, caveats, collect, conditions, select
 from pipeline.reports.ccusage.usage import iso_time
 from warehouse.scan import sum_usd
 
@@ -83,12 +83,18 @@ def blocks(
     token_limit: int | Literal["max"] | None = None,
     now: datetime | None = None,
 ) -> tuple[list[Block], Caveats]:
-    """Each block depends on those before it, so all events are cut, and the period then tests a block's start."""
+    """Each block depends on those before it, so all events are cut, and the period then tests a block's start.
+
+    The window is an account's, so filters such as a project choose within the blocks and do not move them.
+    """
     now, zone = now or datetime.now(UTC), query.zone or lake.zone
-    events = with_block_start(select(lake, query.during(Period())), length)
+    account = {name: values for name, values in query.filters.items() if name in ("agent", "person")}
+    all_time = query.during(Period())
+    events = with_block_start(select(lake, msgspec.structs.replace(all_time, filters=account)), length)
+    events = events.filter(conditions(all_time))
     found: list[Block] = []
     last = None
-    for row in block_sums(events).iter_rows(named=True):
+    for row in _sums(events).iter_rows(named=True):
         if last and row["first"] - last > length:
             start, end = iso_time(last + length), iso_time(row["first"])
             found.append(Block(id=f"gap-{start}", start_time=start, end_time=end, is_gap=True))
@@ -121,7 +127,7 @@ def with_block_start(events: pl.LazyFrame, length: timedelta = BLOCK_LENGTH) -> 
     return events.with_columns(start=pl.lit(known).gather(index))
 
 
-def block_sums(events: pl.LazyFrame) -> pl.DataFrame:
+def _sums(events: pl.LazyFrame) -> pl.DataFrame:
     sums = events.group_by("start").agg(
         first=pl.col("timestamp").min(),
         last=pl.col("timestamp").max(),

@@ -1,21 +1,19 @@
 """`session --id`: one conversation, call by call, with its subagents."""
 
-from datetime import datetime
-
 import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
 from pipeline.query.doubts import Caveats, add_usd
 from pipeline.query.selection import CACHE_WRITES, OUTPUT_TOKENS, Query, caveats, collect, matches, select, summarize
-from pipeline.reports.ccusage.usage import Tokens
+from pipeline.reports.ccusage.usage import Tokens, iso_time
 from warehouse.errors import SpendlakeError
 
 _IDS_NAMED = 3
 
 
 class Call(Tokens, kw_only=True):
-    timestamp: datetime
+    timestamp: str
     model: str | None
     cost_usd: float = msgspec.field(name="costUSD")
     missing_pricing: bool = False
@@ -76,7 +74,7 @@ def conversation(lake: Lake, query: Query, typed_id: str) -> tuple[Conversation,
         total_cost=add_usd(rows["cost_usd"]),
         total_tokens=summarize(rows)["total_tokens"].item(),
         subagents=[Thread(*row) for row in threads.iter_rows()],
-        entries=[Call(**row) for row in calls.iter_rows(named=True)],
+        entries=[Call(timestamp=iso_time(row.pop("timestamp")), **row) for row in calls.iter_rows(named=True)],
     )
     return found, caveats(rows)
 

@@ -10,7 +10,7 @@ from pipeline.lake import Lake
 from pipeline.prices.pricer import load_pricer
 from pipeline.query.doubts import add_usd
 from pipeline.query.periods import DAY, Period
-from pipeline.query.selection import CONVERSATION, Query, caveats, collect, conditions, select, summarize
+from pipeline.query.selection import MAIN_PROJECT, Query, caveats, collect, conditions, root_session, select, summarize
 from pipeline.reports import outcomes
 from pipeline.reports.answer import Answer, terms
 from pipeline.reports.optimize import prompts, subagents
@@ -37,7 +37,6 @@ class Finding(msgspec.Struct, kw_only=True):
     events: int
     sessions: int
     cost_usd: float
-    """What the requests cost at the price table's rates."""
     repriced_usd: float
     saving_usd: float
     marginal_saving_usd: float
@@ -48,7 +47,8 @@ class Finding(msgspec.Struct, kw_only=True):
 class Advice(Answer, kw_only=True):
     """One request can be in several findings, so their savings do not add up."""
 
-    cost_usd: float
+    cost_usd: float | None
+    """None if there is use, and none of it is priced."""
     findings: list[Finding]
     failing_models: list[str]
     """Those that would have been advised, had their outcomes been better."""
@@ -69,10 +69,11 @@ def optimize(lake: Lake, query: Query) -> Advice:
         else:
             findings.append(finding)
     selected = select(lake, query)
+    total = summarize(selected).row(0, named=True)
     return Advice(
         **terms(lake, query),
         caveats=caveats(selected),
-        cost_usd=summarize(selected)["cost_usd"].item() or 0.0,
+        cost_usd=total["cost_usd"] if total["events"] else 0.0,
         findings=sorted(findings, key=lambda finding: -finding.saving_usd),
         failing_models=failing,
         outcomes=outcomes.success_rates(recorded),
@@ -86,20 +87,23 @@ def _repriceable(lake: Lake, query: Query) -> pl.DataFrame:
     whole_threads = {name: values for name, values in query.filters.items() if name in ("agent", "session")}
     events = select(lake, msgspec.structs.replace(query, period=around, filters=whole_threads))
     is_logged = ~pl.col("is_aggregate").fill_null(False) & ~pl.col("tokens_estimated").fill_null(False)
-    is_priced = pl.col("cost_usd").is_not_null() & pl.col("cost_usd_calculated").is_not_null()
-    return collect(prompts.with_history(events.filter(is_logged)).filter(is_priced, *conditions(query)))
+    is_priced = (pl.col("cost_usd") > 0) & (pl.col("cost_usd_calculated") > 0)
+    chosen = prompts.with_history(events.filter(is_logged)).filter(is_priced, *conditions(query))
+    return collect(chosen.with_columns(session=root_session(lake)))
 
 
 def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFrame], pl.DataFrame]) -> Finding | None:
+    """A cost that the log states changes in proportion to the calculated one, so no saving exceeds what was spent."""
     repriced = pricer(events.with_columns(**scenario.changes).select(EVENTS.names))["cost_usd_calculated"]
+    scale = events["cost_usd"] / events["cost_usd_calculated"]
     rows = (
-        events.select("project", "billing_type", session=CONVERSATION, cost="cost_usd_calculated", repriced=repriced)
+        events.select("project", "billing_type", "session", "cost_usd", repriced=repriced * scale)
         .drop_nulls("repriced")
-        .with_columns(saving=pl.col("cost") - pl.col("repriced"))
+        .with_columns(saving=pl.col("cost_usd") - pl.col("repriced"))
     )
     if (saving := add_usd(rows["saving"])) < _LEAST_SAVING_USD:
         return None
-    sessions = rows.group_by("session").agg(pl.col("project").min(), saving=sum_usd("saving"))
+    sessions = rows.group_by("session").agg(MAIN_PROJECT, saving=sum_usd("saving"))
     top = sessions.sort("saving", "session", descending=[True, False]).head(_SESSIONS_NAMED)
     return Finding(
         id=scenario.id,
@@ -109,7 +113,7 @@ def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFr
         advised_model=scenario.model,
         events=rows.height,
         sessions=sessions.height,
-        cost_usd=add_usd(rows["cost"]),
+        cost_usd=add_usd(rows["cost_usd"]),
         repriced_usd=add_usd(rows["repriced"]),
         saving_usd=saving,
         marginal_saving_usd=add_usd(rows.filter(billing_type="api")["saving"]),

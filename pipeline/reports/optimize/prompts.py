@@ -54,7 +54,9 @@ def with_history(events: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def scenarios() -> list[Scenario]:
-    was_lost = pl.col("lost") >= _LEAST_CACHED
+    # Subagents of one kind that share a session cannot be told apart, so the request before may be another's.
+    is_one_conversation = pl.col("subagent").is_null() | pl.col("parent_session_id").is_not_null()
+    was_lost = is_one_conversation & (pl.col("lost") >= _LEAST_CACHED)
     as_read = _without(pl.col("lost"), _SHORT, _LONG, _FRESH) | {_READ: pl.col(_READ) + pl.col("lost")}
     return [
         Scenario(
@@ -62,7 +64,7 @@ def scenarios() -> list[Scenario]:
             "The cache expired during a pause, and the prompt was paid for again",
             "the same tokens had been read from the cache",
             "Compact or clear a long conversation before a break, or start a new one after it.",
-            was_lost & ~pl.col("has_switched") & pl.col("has_expired"),
+            was_lost & pl.col("has_expired"),
             as_read,
         ),
         Scenario(
@@ -70,7 +72,7 @@ def scenarios() -> list[Scenario]:
             "A switch of model left the cache behind",
             "the same tokens had been read from the cache",
             "Choose the model when a conversation starts, or give the side task to a subagent.",
-            was_lost & pl.col("has_switched"),
+            was_lost & pl.col("has_switched") & ~pl.col("has_expired"),
             as_read,
         ),
         Scenario(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 THREAD = ("agent", "session_id", "subagent")
-"""The requests that share one growing prompt."""
+"""The requests that share one growing prompt, or those of several subagents of one kind."""
 
 
 class Scenario(NamedTuple):

@@ -114,6 +114,7 @@ def test_one_conversation_includes_its_subagents_at_any_depth(machine):
     run(machine, "import", str(machine.append("events.jsonl", *events)))
     found = run_json(machine, "session", "--id", "root")
     assert (found["totalCost"], [call["costUSD"] for call in found["entries"]]) == (7, [1, 2, 4])
+    assert found["entries"][0]["timestamp"] == "2026-09-01T10:01:00.000Z"
     assert [thread["sessionId"] for thread in found["subagents"]] == ["child", "grandchild"]
 
 
@@ -140,6 +141,12 @@ def test_blocks_start_on_the_hour_and_silences_are_gaps(machine):
     assert active.burn_rate.cost_per_hour == pytest.approx(0.018)
     assert (active.projection.total_tokens, active.projection.remaining_minutes) == (2200 * 5, 120)
     assert active.token_limit_status.status == "exceeds"
+
+
+def test_a_filter_on_the_project_does_not_move_a_block(machine):
+    use(machine, ("09-01T10:00", {}), *((f"09-01T{time}", {"cwd": "/work/api"}) for time in ("14:30", "15:30")))
+    found = run_json(machine, "blocks", "--project", "api")["blocks"]
+    assert [(block["startTime"][11:16], block["entries"]) for block in found] == [("10:00", 1), ("15:00", 1)]
 
 
 def test_a_date_filter_tests_the_start_of_a_block_of_claude_code(used):

@@ -5,6 +5,7 @@ import io
 import json
 import re
 
+import polars as pl
 import pytest
 from rich.cells import cell_len
 
@@ -70,6 +71,19 @@ def test_a_figure_is_never_cut(used, columns):
 def test_the_rows_of_a_csv_file_sum_to_the_total(used, flags):
     rows = csv.DictReader(io.StringIO(run(used, "daily", *flags, "--format", "csv").stdout))
     assert sum(float(row["cost_usd"] or 0) for row in rows) == pytest.approx(1_234_614.89)
+
+
+def test_csv_files_name_their_figures_alike_and_keep_them_numbers(used):
+    def sheet(*report):
+        return pl.read_csv(run(used, *report, "--format", "csv").stdout_bytes)
+
+    costs = sheet("report", "--by", "model")["cost_usd"]
+    assert (costs.sum(), costs.null_count()) == (pytest.approx(1_234_614.89), len(NAMES))
+    assert set(sheet("daily").columns) - set(sheet("blocks").columns) == {"day", "agent"}
+
+
+def test_a_filter_that_finds_nothing_says_where_the_names_are(used):
+    assert "--by model" in " ".join(run(used, "report", "--model", "opus").stdout.split())
 
 
 @pytest.mark.parametrize("report", [report for report in REPORTS if "--id" not in report], ids=" ".join)

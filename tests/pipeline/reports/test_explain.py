@@ -1,10 +1,13 @@
 import random
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from pipeline.query.periods import Period
+from pipeline.query.question import Query
 from pipeline.reports.explain import explain
 from tests.logs import SONNET
-from tests.pipeline.reports.support import HAIKU, OPUS, during, use
+from tests.pipeline.reports.support import HAIKU, OPUS, during, run, use
 
 PLAIN = {"fresh": 100_000, "output": 10_000}  # $0.45 on Sonnet.
 NO_PARTS = {"volume": 0, "model_mix": 0, "cache": 0, "price": 0}
@@ -61,7 +64,7 @@ def test_it_names_the_session_behind_a_dear_day(machine):
     assert explain(lake, during("2026-09-02")).sentences == [
         "2026-09-02 cost $4.50, $4.05 more than 2026-09-01 ($0.45).",
         "One session, runaway (claude in api), was $4.05 of it (90%).",
-        "Volume added $4.05: 1.10M tokens in 10 requests, against 110K in 1.",
+        "Volume added $4.05: 10 requests with 1.00M prompt and 100K output tokens, against 1 with 100K and 10.0K.",
         "Of the projects, api rose most (+$4.05).",
     ]
 
@@ -73,5 +76,54 @@ def test_overlapping_periods_name_an_unpriced_request_once(machine):
 
 def test_a_wholly_unpriced_day_is_not_called_cheaper(machine):
     lake = use(machine, ("09-01T10:00", PLAIN), ("09-02T10:00", {"model": "mystery"}))
-    (sentence,) = explain(lake, during("2026-09-02")).sentences
-    assert sentence.startswith("Nothing in 2026-09-02 has a price")
+    found = explain(lake, during("2026-09-02"))
+    assert found.after.cost_usd is None
+    assert found.sentences == ["Nothing in 2026-09-02 has a price, so the two periods cannot be compared."]
+    assert "$0.00" not in run(machine, "explain", "2026-09-02").stdout
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (  # Fewer tokens in all, yet dearer: -50,000 * 3 + 20,000 * 15 millionths.
+            [PLAIN],
+            [{"fresh": 50_000, "output": 30_000}, {"model": "mystery", "fresh": 9_000_000}],
+            "Volume added $0.15: 1 request with 50.0K prompt and 30.0K output tokens, against 1 with 100K and 10.0K.",
+        ),
+        (
+            [PLAIN],
+            [PLAIN | {"fresh": 0, "read": 100_000}],
+            "Cache behaviour took off $0.27: the hit rate went from 0% to 100%.",
+        ),
+        (  # A better hit rate, yet dearer: 10,000 * 0.3 + 90,000 * 6 - 100,000 * 3 millionths.
+            [PLAIN],
+            [PLAIN | {"fresh": 0, "read": 10_000, "write_1h": 90_000}],
+            "Cache behaviour added $0.24: within a model, prompts had a dearer mix of input, writes and reads.",
+        ),
+        ([], [PLAIN], "2026-09-01 has no usage, so the whole change is volume."),
+    ],
+)
+def test_the_evidence_agrees_with_the_dollars(machine, before, after, said):
+    lake = use(machine, *(("09-01T10:00", one) for one in before), *(("09-02T10:00", one) for one in after))
+    assert said in explain(lake, during("2026-09-02")).sentences
+
+
+def test_a_day_that_is_not_over_is_said_to_be(machine):
+    now = datetime.now(UTC)
+    machine.env["TZ"] = f"Etc/GMT{now.hour - 12:+}"  # It is about noon there.
+    lake = use(machine, (now, PLAIN))
+    today = now.astimezone(lake.zone).date()
+    for day, state in ((today, "is not over"), (today + timedelta(days=1), "has not begun")):
+        assert f"{day} {state}." in explain(lake, Query(period=Period.of_day(day))).sentences
+
+
+def test_a_session_includes_its_subagents_at_any_depth(machine):
+    links = [("root", None, 1), ("child", "root", 2), ("grandchild", "child", 4), ("loop", "loop", 5)]
+    events = [
+        {"agent": "acme", "timestamp": "2026-09-02T10:00:00Z", "session_id": session}
+        | {"parent_session_id": parent, "cost_usd_provided": cost}
+        for session, parent, cost in links
+    ]
+    run(machine, "import", str(machine.append("events.jsonl", *events)))
+    found = explain(use(machine), during("2026-09-02"))
+    assert [(driver.session, driver.cost_usd) for driver in found.sessions] == [("root", 7), ("loop", 5)]

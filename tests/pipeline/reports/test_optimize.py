@@ -10,6 +10,7 @@ from warehouse.errors import SpendlakeError
 WRITE, LONG_WRITE = {"write_5m": 100_000}, {"write_1h": 100_000}
 READ = {"read": 100_000}
 SUBAGENT = {"isSidechain": True, "agentId": "a1", "fresh": 100_000, "output": 10_000}
+EXPLORER = WRITE | {"isSidechain": True, "attributionAgent": "Explore", "model": HAIKU}
 
 
 def savings(lake, query=None):
@@ -25,6 +26,12 @@ def savings(lake, query=None):
         ({"10:00": WRITE, "10:06": {"write_5m": 30_000}}, {}),  # Compacted.
         ({"10:00": WRITE, "10:06": WRITE | {"session": "s2"}}, {}),
         ({"10:00": WRITE, "10:01": WRITE | {"model": OPUS}}, {"model-switch": 0.1 * (6.25 - 0.5)}),
+        ({"10:00": WRITE, "10:30": WRITE | {"model": OPUS}}, {"cache-expired": 0.1 * (6.25 - 0.5)}),
+        (  # The log states a tenth of the calculated $0.3795.
+            {"10:00": WRITE, "10:06": WRITE | {"costUSD": 0.03795}},
+            {"cache-expired": 0.1 * (3.75 - 0.3) / 10},
+        ),
+        ({"10:00": EXPLORER | {"agentId": "a1"}, "10:06": EXPLORER | {"agentId": "a2"}}, {}),
         ({"10:00": LONG_WRITE, "10:04": READ}, {"unused-1h-cache": 0.1 * (6 - 3.75)}),
         ({"10:00": LONG_WRITE, "10:01": READ, "10:30": READ}, {}),
         ({"10:00": LONG_WRITE, "11:30": LONG_WRITE, "12:00": READ}, {"unused-1h-cache": 0.225, "cache-expired": 0.57}),
@@ -37,6 +44,11 @@ def savings(lake, query=None):
 def test_savings_are_differences_of_real_prices(machine, answers, expected):
     lake = use(machine, *((f"09-01T{time}", details) for time, details in answers.items()))
     assert savings(lake) == pytest.approx(expected)
+
+
+def test_unpriced_use_is_not_called_free(machine):
+    use(machine, ("09-01T10:00", {"model": "mystery"}))
+    assert run(machine, "optimize").stdout.startswith("Nothing has a price")
 
 
 def test_an_automatic_cache_expires_too(machine):

@@ -2,7 +2,7 @@ from datetime import date
 
 from pipeline.query.question import Query
 from pipeline.reports.plans import plans
-from tests.pipeline.reports.support import during, use
+from tests.pipeline.reports.support import during, run, use
 
 TODAY = date(2026, 10, 5)
 PLAN = '[[plans]]\nagent = "claude"\nname = "{}"\nmonthly_usd = {}\n'
@@ -41,6 +41,22 @@ def test_use_before_the_plan_is_billed_beside_it(machine):
     lake = use(machine, ("09-20T10:00", {"costUSD": 7.0}), ("09-21T10:00", {"costUSD": 60.0}))
     (row,) = plans(lake, during("2026-09"), TODAY).rows
     assert (row.fee_usd, row.cost_usd, row.marginal_usd, row.times_fee) == (30, 60, 7, 2)
+
+
+def test_an_unpriced_month_is_no_loss(machine):
+    machine.configure(PLAN.format("Max", 100))
+    lake = use(machine, ("09-02T10:00", {"model": "mystery"}), ("10-01T10:00", {"costUSD": 140.0}))
+    found = plans(lake, Query(), TODAY)
+    assert (found.fee_usd, found.cost_usd, found.saved_usd) == (100, 140, 40)
+
+
+def test_it_says_when_a_fee_stands_against_a_part_of_the_use(machine):
+    machine.configure(PLAN.format("Max", 100))
+    use(machine, ("08-20T10:00", {}))
+    assert "first use on record is on 2026-08-20" in run(machine, "plans").stdout
+    later = run(machine, "plans", "--period", "2026-09", "--project", "app").stdout
+    assert "on record" not in later
+    assert "--project keeps only a part of the use" in later
 
 
 def test_a_subscription_without_a_plan_has_no_fee(machine):

@@ -43,6 +43,18 @@ def test_an_outlier_among_equal_days_is_found(machine):
     assert [day.cost_usd for day in trend(spend(machine, [1.0] * 9 + [50.0]), Query(), NOON).unusual_days] == [50]
 
 
+def test_no_use_and_unpriced_use_are_not_called_free(machine):
+    assert trend(use(machine), Query(), NOON).sentences == ["No usage was found up to 2026-09-14."]
+    (sentence,) = trend(use(machine, ("09-13T10:00", {"model": "mystery"})), Query(), NOON).sentences
+    assert sentence.startswith("Nothing in 2026-09 or the month before has a price")
+
+
+def test_a_session_is_put_in_the_project_where_it_spent_most(machine):
+    use(machine, ("09-04T11:00", {"costUSD": 57.0, "session": "s4", "cwd": "/work/web"}))
+    (session,) = trend(spend(machine, [4.0, 5.0, 6.0, 1.0, 3.0]), Query(), NOON).unusual_sessions
+    assert (session.project, session.cost_usd) == ("web", 58)
+
+
 def test_after_a_long_pause_recent_means_before_it(machine):
     lake = use(machine, ("2025-01-30T10:00:00Z", {}))
     assert str(recent(lake, Query()).period) == "2025-01-01 to 2025-01-30"

@@ -6,8 +6,9 @@ import pytest
 from pipeline import budgets
 from pipeline.statusline.line import status_line
 from pipeline.statusline.session_state import SessionState, parse
-from tests.logs import claude_answer, claude_path
+from tests.logs import SONNET, claude_answer, claude_path
 from tests.pipeline.reports.support import heavy_imports, run, use
+from tests.support import Machine
 
 HERE = SessionState(session_id="s1", model_name="Opus", folder="/work/app")
 
@@ -56,6 +57,18 @@ def test_the_tightest_budget_of_this_session_is_shown_and_rolls_on(machine, star
     run(machine, "budget", "set", "100", "--period", "7d")
     assert "5h budget $2.00 of $4.00 (50%)" in line(machine, start + timedelta(hours=4))
     assert "7d budget" in line(machine, start + timedelta(hours=6))
+
+
+def test_a_budget_of_a_model_covers_its_large_context(machine, start):
+    run(machine, "budget", "set", "10", "--period", "7d", "--model", SONNET)
+    machine.refresh()
+    assert "$7.00 of $10.00" in line(machine, start, HERE._replace(model_id=f"{SONNET}[1m]"))
+
+
+def test_in_a_shared_folder_no_one_is_shown_the_builders_day(machine, start):
+    other = Machine(machine.home.parent, "laptop-b", machine.warehouse)
+    other.env["SPENDLAKE_PERSON"] = "person-2"
+    assert line(other, start, SessionState(session_id="s2", cost_usd=1.0)) == "session $1.00"
 
 
 def test_damaged_budgets_stop_neither_a_refresh_nor_the_line(machine, start):
