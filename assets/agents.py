@@ -7,7 +7,7 @@ import dagster as dg
 from adapters.kit import Adapter
 from assets import metadata
 from assets.resources import LakeParam, explained
-from pipeline import role
+from pipeline import build, role
 from pipeline.events.state import batches_by_agent
 from pipeline.events.step import EventsReport, build_events
 from pipeline.extract.finding import is_enabled
@@ -134,10 +134,5 @@ def _imported(agent: str) -> dg.AssetSpec:
 
 
 def _build_events(lake: Lake, agent: str) -> EventsReport:
-    """A lost batch makes its logs unread again, and this run fills the gap from them."""
     role.become_builder(lake)
-    report = build_events(lake, agent)
-    if report.lost_batches and (adapter := lake.adapter(agent)) and extract(lake, adapter).batches:
-        lost, report = report.lost_batches, build_events(lake, agent)
-        report.lost_batches += lost
-    return report
+    return build.refill(lake, build_events(lake, agent))

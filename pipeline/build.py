@@ -87,15 +87,21 @@ def build_tables(
     chosen = [agent for agent in stored if not agents or agent in agents or not load_manifest(lake.store, agent).recipe]
     for agent in chosen:
         events = build_events(lake, agent, batches=stored[agent], rebuild=rebuild, since=since, until=until)
-        if events.lost_batches and (adapter := lake.adapter(agent)) and extract(lake, adapter).batches:
-            events = build_events(lake, agent)
-        report.events.append(events)
+        report.events.append(refill(lake, events))
     workers.release()
     role.record_price_version(lake, prices.install_price_table(lake, force=rebuild).version)
     report.priced = price_events(lake, stored, rebuild=chosen if rebuild else ())
     report.marts = build_marts(lake, rebuild=rebuild)
     finish(lake)
     return report
+
+
+def refill(lake: Lake, built: EventsReport) -> EventsReport:
+    """A lost batch makes its logs unread again, so the same run can fill the gap from them."""
+    if built.lost_batches and (adapter := lake.adapter(built.agent)) and extract(lake, adapter).batches:
+        again = build_events(lake, built.agent)
+        return msgspec.structs.replace(again, lost_batches=built.lost_batches + again.lost_batches)
+    return built
 
 
 def finish(lake: Lake) -> None:
