@@ -120,7 +120,8 @@ def log_decoder(shape: Any, incidental: frozenset[str] = frozenset()) -> Callabl
 
 @cache
 def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape, dec_hook=_read_numbers)
+    """Not strict, since agents also write a count as `120.0` or `"120"`."""
+    return msgspec.json.Decoder(shape, strict=False, dec_hook=_read_numbers)
 
 
 def _decode_leniently(decode: Callable[[Json], Any], incidental: frozenset[str], data: Json) -> Any:
@@ -151,7 +152,7 @@ def _rewritten(data: Json, without: str | None = None) -> bytes:
 
 
 def lines_decoder(shape: Any) -> Callable[[bytes | memoryview], list[Any]]:
-    """Decodes many lines in one call. It is strict, and one fault fails them all."""
+    """Decodes many lines in one call. One fault fails them all."""
     return _decoder(shape).decode_lines
 
 
