@@ -17,8 +17,11 @@ _KINDS = (
     ("input", "cache_create_5m", "cache_create_1h", "cache_read"),
     ("output",),
     ("web_search",),
-    ("unsplit",),  # Requests with a stated cost and no rates to divide it by.
 )
+_COST, _CALCULATED = pl.col("cost_usd"), pl.col("cost_usd_calculated")
+_IS_SPLIT = ((_CALCULATED > 0) | (_CALCULATED == _COST)).fill_null(False)
+UNSPLIT_USD = _COST.filter(~_IS_SPLIT).sum()
+"""Stated costs with no tokens or rates to divide them by. Their change counts as volume."""
 
 
 class _Use(NamedTuple):
@@ -34,6 +37,7 @@ def attribute(before: pl.LazyFrame, after: pl.LazyFrame) -> dict[str, float]:
     """The parts add up to the change in `cost_usd`. Unpriced events are in none of them."""
     earlier, later = _by_model(before), _by_model(after)
     steps = [_steps(_of_kind(earlier, classes), _of_kind(later, classes)) for classes in _KINDS]
+    steps.append([fsum(earlier["unsplit_usd"]), *[fsum(later["unsplit_usd"])] * len(PARTS)])
     return {
         name: round(fsum(costs[index + 1] - costs[index] for costs in steps), 10) + 0.0
         for index, name in enumerate(PARTS)
@@ -42,18 +46,16 @@ def attribute(before: pl.LazyFrame, after: pl.LazyFrame) -> dict[str, float]:
 
 def _by_model(events: pl.LazyFrame) -> pl.DataFrame:
     """A stated cost is divided among the classes in proportion to the calculated one."""
-    cost, calculated = pl.col("cost_usd"), pl.col("cost_usd_calculated")
-    is_split = ((calculated > 0) | (calculated == cost)).fill_null(False)
-    scale = pl.when(calculated > 0).then(cost / calculated).otherwise(0)
+    scale = pl.when(_CALCULATED > 0).then(_COST / _CALCULATED).otherwise(0)
     classes = {name: ([f"{name}_tokens"], [f"{name}_cost_usd"]) for name in _KINDS[0]} | {
         "output": (["output_tokens", "reasoning_tokens"], ["output_cost_usd", "reasoning_cost_usd"]),
         "web_search": (["web_search_requests"], ["web_search_cost_usd"]),
     }
-    sums = {"unsplit": (~is_split).sum(), "unsplit_usd": (cost * ~is_split).sum()}
+    sums = {"unsplit_usd": UNSPLIT_USD}
     for name, (units, dollars) in classes.items():
-        sums[name] = (pl.sum_horizontal(units) * is_split).sum()
+        sums[name] = (pl.sum_horizontal(units) * _IS_SPLIT).sum()
         sums[f"{name}_usd"] = (pl.sum_horizontal(dollars) * scale).sum()
-    return collect(events.filter(cost.is_not_null()).group_by("model").agg(**sums))
+    return collect(events.filter(_COST.is_not_null()).group_by("model").agg(**sums))
 
 
 def _of_kind(models: pl.DataFrame, classes: tuple[str, ...]) -> _Usage:

@@ -8,11 +8,10 @@ import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
-from pipeline.query.dimensions import NONE
 from pipeline.query.periods import Period, today_in
 from pipeline.query.selection import OUTPUT_TOKENS, PROMPT_TOKENS, Query, caveats, collect, is_in, root_session, select
 from pipeline.reports.answer import Answer, terms
-from pipeline.reports.attribution import attribute
+from pipeline.reports.attribution import UNSPLIT_USD, attribute
 from pipeline.reports.figures import compact, percent, short_id, signed_usd
 from pipeline.text import counted, usd
 from warehouse.scan import sum_usd
@@ -39,6 +38,7 @@ class _Priced(NamedTuple):
     prompt_tokens: int
     output_tokens: int
     cache_read_tokens: int
+    unsplit_usd: float
 
 
 class Driver(msgspec.Struct):
@@ -115,18 +115,19 @@ def explain(lake: Lake, query: Query, against: Period | None = None) -> Explanat
 
 def _side(events: pl.LazyFrame) -> tuple[Side, _Priced]:
     is_priced, read = pl.col("cost_usd").is_not_null(), pl.col("cache_read_tokens")
-    counts = {"events": is_priced, "prompt_tokens": PROMPT_TOKENS, "output_tokens": OUTPUT_TOKENS, "read": read}
+    priced = [count.filter(is_priced).sum() for count in (is_priced, PROMPT_TOKENS, OUTPUT_TOKENS, read)]
     row = collect(
         events.select(
-            *(count.filter(is_priced).sum().alias(f"priced_{name}") for name, count in counts.items()),
+            priced=pl.struct(map(pl.Expr.alias, [*priced, UNSPLIT_USD], _Priced._fields)),
             cost_usd=pl.when(pl.len() > 0).then(sum_usd("cost_usd")).otherwise(0.0),
             events=pl.len(),
             unpriced_events=(~is_priced).sum(),
             total_tokens=(PROMPT_TOKENS + OUTPUT_TOKENS).sum(),
             cache_hit_rate=pl.when(PROMPT_TOKENS.sum() > 0).then(read.sum() / PROMPT_TOKENS.sum()),
         )
-    ).row(0)
-    return Side(*row[len(counts) :]), _Priced(*row[: len(counts)])
+    ).row(0, named=True)
+    behind = _Priced(**row.pop("priced"))
+    return Side(**row), behind
 
 
 def _changes(costs: pl.DataFrame, by: Sequence[str], *details: pl.Expr) -> pl.DataFrame:
@@ -175,9 +176,10 @@ def _narrate(found: Explanation, priced: tuple[_Priced, _Priced], today: date) -
                 yield f"{subject} {'added' if amount > 0 else 'took off'} {usd(abs(amount))}: {evidence}."
     else:
         yield f"{found.period if before.events else found.against} has no usage, so the whole change is volume."
-    if moved := next((project for project in found.projects if project.change_usd * change > 0), None):
+    moved = next((project for project in found.projects if project.change_usd * change > 0), None)
+    if moved and moved.project:
         way = "rose" if change > 0 else "fell"
-        yield f"Of the projects, {moved.project or NONE} {way} most ({signed_usd(moved.change_usd)})."
+        yield f"Of the projects, {moved.project} {way} most ({signed_usd(moved.change_usd)})."
 
 
 def _unfinished(period: Period, today: date) -> str | None:
@@ -207,12 +209,15 @@ def _cause(part: str, amount: float, before: _Priced, after: _Priced) -> tuple[s
 def _volume(before: _Priced, after: _Priced) -> str:
     """Prompt and output are told apart, since fewer tokens in all can cost more."""
     requests = counted(after.events, "request")
-    if not any(side.prompt_tokens or side.output_tokens for side in (before, after)):
-        return f"{requests}, against {before.events:,}"
-    return (
-        f"{requests} with {compact(after.prompt_tokens)} prompt and {compact(after.output_tokens)} output tokens, "
-        f"against {before.events:,} with {compact(before.prompt_tokens)} and {compact(before.output_tokens)}"
-    )
+    used = f"{requests}, against {before.events:,}"
+    if any(side.prompt_tokens or side.output_tokens for side in (before, after)):
+        used = (
+            f"{requests} with {compact(after.prompt_tokens)} prompt and {compact(after.output_tokens)} output tokens, "
+            f"against {before.events:,} with {compact(before.prompt_tokens)} and {compact(before.output_tokens)}"
+        )
+    if abs(unsplit := after.unsplit_usd - before.unsplit_usd) >= _HALF_A_CENT:
+        used += f". That includes {signed_usd(unsplit)} in logged costs that have no tokens or rates to split them by"
+    return used
 
 
 def _caching(amount: float, before: _Priced, after: _Priced) -> str:

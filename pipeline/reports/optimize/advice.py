@@ -8,7 +8,6 @@ import polars as pl
 
 from pipeline.lake import Lake
 from pipeline.prices.pricer import load_pricer
-from pipeline.query.doubts import add_usd
 from pipeline.query.periods import DAY, Period
 from pipeline.query.selection import MAIN_PROJECT, Query, caveats, collect, conditions, root_session, select, summarize
 from pipeline.reports import outcomes
@@ -88,8 +87,13 @@ def _repriceable(lake: Lake, query: Query) -> pl.DataFrame:
     events = select(lake, msgspec.structs.replace(query, period=around, filters=whole_threads))
     is_logged = ~pl.col("is_aggregate").fill_null(False) & ~pl.col("tokens_estimated").fill_null(False)
     is_priced = (pl.col("cost_usd") > 0) & (pl.col("cost_usd_calculated") > 0)
-    chosen = prompts.with_history(events.filter(is_logged)).filter(is_priced, *conditions(query))
+    needed = events.filter(is_logged).select(*EVENTS.names, "cost_usd", "cost_usd_calculated")
+    chosen = prompts.with_history(needed).filter(is_priced, *conditions(query))
     return collect(chosen.with_columns(session=root_session(lake)))
+
+
+def _sum(rows: pl.DataFrame, column: str) -> float:
+    return rows.select(sum_usd(column)).item() or 0.0
 
 
 def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFrame], pl.DataFrame]) -> Finding | None:
@@ -101,7 +105,7 @@ def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFr
         .drop_nulls("repriced")
         .with_columns(saving=pl.col("cost_usd") - pl.col("repriced"))
     )
-    if (saving := add_usd(rows["saving"])) < _LEAST_SAVING_USD:
+    if (saving := _sum(rows, "saving")) < _LEAST_SAVING_USD:
         return None
     sessions = rows.group_by("session").agg(MAIN_PROJECT, saving=sum_usd("saving"))
     top = sessions.sort("saving", "session", descending=[True, False]).head(_SESSIONS_NAMED)
@@ -113,9 +117,9 @@ def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFr
         advised_model=scenario.model,
         events=rows.height,
         sessions=sessions.height,
-        cost_usd=add_usd(rows["cost_usd"]),
-        repriced_usd=add_usd(rows["repriced"]),
+        cost_usd=_sum(rows, "cost_usd"),
+        repriced_usd=_sum(rows, "repriced"),
         saving_usd=saving,
-        marginal_saving_usd=add_usd(rows.filter(billing_type="api")["saving"]),
+        marginal_saving_usd=_sum(rows.filter(billing_type="api"), "saving"),
         top_sessions=[SessionSaving(*row) for row in top.iter_rows()],
     )

@@ -93,6 +93,17 @@ def test_an_empty_warehouse_is_no_error(machine, report):
         assert (done.exit_code, bool(done.stdout)) == (0, True)
 
 
+def test_a_cost_with_no_tokens_model_or_session_is_in_every_report(machine):
+    costs = {"01T10": 1, "02T10": 2, "02T11": 2.5}
+    events = [{"agent": "acme", "timestamp": f"2026-09-{at}:00:00Z", "cost_usd_provided": costs[at]} for at in costs]
+    run(machine, "import", str(machine.append("events.jsonl", *events)))
+    for report in (("report", "--by", "tool"), ("daily", "-b"), ("session",), ("blocks",), ("trend",), ("optimize",)):
+        assert "$5.50" in run(machine, *report, "--agent", "acme", "--period", "2026-09").stdout, report
+    explanation = run(machine, "explain", "2026-09-02").stdout
+    assert "Volume added $3.50: 2 requests, against 1. That includes +$3.50 in logged costs" in explanation
+    assert "Price" not in explanation
+
+
 def test_a_report_refreshes_unless_told_not_to(machine):
     machine.append(claude_path(), claude_answer(1, output=100_000))
     assert "never built" in run(machine, "report", "--no-refresh").stderr
