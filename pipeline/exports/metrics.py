@@ -30,6 +30,11 @@ def collect_metrics(lake: Lake, now: datetime | None = None) -> list[Metric]:
     return [*_spend(lake, now), *_budgets(lake, now), *_peers(lake, now), *_health(lake)]
 
 
+def check_metric(results: Iterable[checks.CheckResult]) -> Metric:
+    failed = [(result.name, not result.passed) for result in results]
+    return _gauge("check_failed", "1 if the check failed when it last ran.", ["check"], failed)
+
+
 def _gauge(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> Metric:
     """A row is its labels and then its value. What is unknown has no series, and no series is written twice."""
     values: dict[tuple[str, ...], float] = {}
@@ -115,8 +120,7 @@ def _peers(lake: Lake, now: datetime) -> Iterator[Metric]:
 def _health(lake: Lake) -> Iterator[Metric]:
     skipped = sum(lines.count for lines in reading_so_far(lake.store).skipped)
     yield _gauge("skipped_lines", "Log lines that could not be read, in the logs that still exist.", [], [[skipped]])
-    failed = [(result.name, not result.passed) for result in checks.last_results(lake.store)]
-    yield _gauge("check_failed", "1 if the check failed when it last ran.", ["check"], failed)
+    yield check_metric(checks.last_results(lake.store))
     queues = (lake.store.load(outbox.KEY, outbox.Outbox) or outbox.Outbox()).queues
     waiting = [(name, len(queues.get(name, outbox.Queue()).waiting)) for name in lake.settings.webhook.by_name]
     yield _gauge("webhook_waiting_messages", "Messages that earlier runs could not deliver.", ["endpoint"], waiting)

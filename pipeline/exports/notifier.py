@@ -23,7 +23,7 @@ _ROWS_IN_A_MESSAGE = 8  # Keeps a body under the 20 kB that Standard Webhooks ad
 
 
 def notify(lake: Lake, now: datetime | None = None, *, on_request: bool = False) -> DeliveryReport:
-    """`on_request` sends a summary whatever the cadence, and tries again at once where a run would wait."""
+    """`on_request` sends a summary unless the cadence is `never`, and tries again at once where a run would wait."""
     endpoints = lake.settings.webhook.by_name
     with lake.store.lock("outbox") as store:
         now, outbox = now or datetime.now(UTC), Outbox.load(store)

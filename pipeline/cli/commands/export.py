@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.session import agent_option, no_refresh_option, open_tables
+from pipeline.cli.query_options import Request, selection_options
+from pipeline.cli.session import no_refresh_option, open_tables
 from pipeline.text import counted, printable
 from warehouse.errors import SpendlakeError
 
@@ -29,11 +30,11 @@ def export_prometheus(path: str, no_refresh: bool) -> None:
     """Write the metrics to PATH, which should end in .prom, or to stdout if PATH is -."""
     from pipeline.exports import textfile
 
-    lake = _open_checked(no_refresh)
     if path == "-":
-        click.echo(textfile.render(lake), nl=False)
+        click.echo(textfile.render(_open_checked(no_refresh)), nl=False)
     else:
-        report = textfile.write(lake, Path(path).expanduser())
+        target = Path(path).expanduser()
+        report = textfile.write(_open_checked(no_refresh, target), target)
         _tell(f"Wrote {report.series:,} series to {report.path}.")
 
 
@@ -74,20 +75,12 @@ def export_webhook(url: str | None, no_refresh: bool) -> None:
     type=click.Choice(["jsonl", "csv", "parquet"], case_sensitive=False),
     help="By default it follows the file's extension, and is jsonl on stdout.",
 )
-@click.option("--period", metavar="PERIOD", help="Such as 2026-09, last-month or 7d.")
-@click.option("--since", metavar="DATE", help="The first day.")
-@click.option("--until", metavar="DATE", help="The last day.")
-@agent_option
-@no_refresh_option
-def export_events(
-    path: str, file_format: str | None, agents: tuple[str, ...], no_refresh: bool, **dates: str | None
-) -> None:
+@selection_options
+def export_events(request: Request, path: str, file_format: str | None) -> None:
     """Write the canonical events to PATH, or to stdout. `spendlake import` reads them back."""
-    from pipeline import build
+    from pipeline import exports
     from pipeline.exports.events import write_events
     from pipeline.exports.files import replacing
-    from pipeline.query.periods import resolve_period, today_in
-    from pipeline.query.selection import Query
 
     file_format = file_format or ("jsonl" if path == "-" else _EVENT_FORMATS.get(Path(path).suffix.lower()))
     if not file_format:
@@ -96,9 +89,11 @@ def export_events(
         )
     if path == "-" and sys.stdout.isatty():
         raise SpendlakeError("Name a file, such as events.csv, or pipe the events to a program.")
-    lake = _open_checked(no_refresh)
-    period = resolve_period(today_in(lake.zone), **dates)
-    query = Query(period=period, filters={"agent": tuple(build.known_agents(lake, agents))})
+    if request.query.mode:
+        raise SpendlakeError("Events hold no calculated cost, so --mode changes nothing. Leave it out.")
+    request.refresh()
+    lake, query = request.lake, request.query
+    exports.require_intact_tables(lake)
     if path == "-":
         write_events(lake, query, sys.stdout.buffer, file_format)
     else:
@@ -107,11 +102,11 @@ def export_events(
         _tell(f"Wrote {counted(count, 'event')} to {path}.")
 
 
-def _open_checked(no_refresh: bool) -> Lake:
+def _open_checked(no_refresh: bool, metrics_path: Path | None = None) -> Lake:
     from pipeline import exports
 
     lake = open_tables(refresh=not no_refresh)
-    exports.require_intact_tables(lake)
+    exports.require_intact_tables(lake, metrics_path)
     return lake
 
 

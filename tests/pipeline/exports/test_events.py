@@ -65,3 +65,10 @@ def test_the_command_filters_and_takes_the_format_from_the_name(machine):
     assert "Wrote 3 events" in machine.cli("export", "events", "all.PARQUET").stderr
     assert (machine.home / "all.PARQUET").read_bytes().startswith(b"PAR1")
     assert "give --format" in machine.cli("export", "events", "all.xlsx", code=2).stderr
+
+
+def test_the_command_takes_the_filters_of_a_report(machine):
+    spend(machine, event(1, "2026-09-05T23:00:00Z"), event(2), event(4, "2026-09-05T23:00:00Z", project="site"))
+    done = machine.cli("export", "events", "-s", "2026-09-06", "-z", "Asia/Tokyo", "--project", "app")
+    row = json.loads(done.stdout)
+    assert (row["cost_usd_provided"], row["day"]) == (1, "2026-09-05")

@@ -5,6 +5,7 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from pipeline import exports
 from pipeline.exports import textfile
 from pipeline.exports.files import replacing
 from pipeline.exports.metrics import collect_metrics
@@ -12,6 +13,7 @@ from pipeline.run import run
 from tests.logs import SONNET, claude_answer, claude_path
 from tests.spending import NOW, event, set_budget, spend
 from tests.support import program
+from warehouse.errors import SpendlakeError
 
 
 def series(metrics, name, *labels):
@@ -66,6 +68,39 @@ def test_a_run_writes_its_health_and_the_command_writes_the_same_file(machine, r
     assert started <= series(metrics, "last_success_timestamp_seconds")[""] <= time.time()
     machine.cli("export", "prometheus", "copy.prom", "--no-refresh")
     assert (machine.home / "copy.prom").read_text("utf-8") == written
+
+
+def failed_checks(path):
+    metrics = text_string_to_metric_families(path.read_text("utf-8"))
+    return [name for name, failed in series(metrics, "check_failed", "check").items() if failed]
+
+
+def test_a_blocking_failure_shows_beside_the_last_good_figures(machine, receiver):
+    def figures():
+        return [line for line in path.read_text("utf-8").splitlines() if "spendlake_check_failed" not in line]
+
+    path = machine.home / "spendlake.prom"
+    machine.env["SPENDLAKE_PROMETHEUS_TEXTFILE"] = str(path)
+    set_budget(machine, 5, "all")
+    spend(machine, event(10, project='a"b\\n\u00e9'))
+    run(machine.lake())
+    good, sent = figures(), len(receiver.requests)
+    spend(machine, event(1))
+    (file,) = (machine.warehouse / "priced_events").rglob("*.parquet")
+    (stray := file.with_name("copy.parquet")).write_bytes(file.read_bytes())
+    with pytest.raises(SpendlakeError, match="intact_files"):
+        exports.publish(machine.lake())
+    assert "intact_files" in failed_checks(path)
+    assert (figures(), len(receiver.requests)) == (good, sent)
+
+    machine.cli("export", "prometheus", "first.prom", "--no-refresh", code=2)
+    assert "intact_files" in failed_checks(machine.home / "first.prom")
+    assert "cost_usd" not in (machine.home / "first.prom").read_text("utf-8")
+
+    stray.unlink()
+    run(machine.lake())
+    assert failed_checks(path) == []
+    assert 'spendlake_budget_spent_usd{budget="all",period="all"} 11.0' in figures()
 
 
 def test_silent_peers_and_waiting_messages_are_counted(machine, receiver):
