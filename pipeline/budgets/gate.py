@@ -1,20 +1,22 @@
 """The verdict of `budget check`. It fails closed: what it cannot know is an error, never an OK."""
 
-import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pipeline import build
 from pipeline.budgets import definitions
 from pipeline.budgets.status import BudgetStatus, Level
+from pipeline.checks import limits
 from pipeline.checks.inventory import Inventory
+from pipeline.extract.cursors import reading_so_far
 from pipeline.lake import Lake
 from warehouse.errors import SpendlakeError
 from warehouse.schema import PRICED_EVENTS
 
-log = logging.getLogger(__name__)
 NO_BUDGET = "No budget is set. Set one with `spendlake budget set USD`."
+_LOSES_A_FILE = ("whole file", "damaged compression", "too large")
 
 
 @dataclass(frozen=True)
@@ -24,29 +26,32 @@ class Verdict:
     passed: bool
     level: Level
     refreshed_at: datetime
+    warnings: list[str]
+    """Why a budget may miss spend. Each budget tells of its own unpriced usage."""
     budgets: list[BudgetStatus]
 
 
 def check(lake: Lake, name: str | None = None, *, refresh: bool, strict: bool = False) -> Verdict:
-    from pipeline.budgets.measure import measure_all, warn_of_unseen_scope
+    from pipeline.budgets.measure import measure_all, unseen_scope
 
     if not (budgets := definitions.load(lake.store)):
         raise SpendlakeError(NO_BUDGET)
     chosen = budgets if name is None else [definitions.named(budgets, name)]
     if refresh and (problems := build.refresh(lake).problems):
-        more = f" (and {len(problems) - 1:,} more)" if len(problems) > 1 else ""
-        raise SpendlakeError(f"The spend is not known, as some logs were not read: {problems[0].rstrip('.')}{more}.")
+        raise SpendlakeError(f"The spend is not known, as some logs were not read: {_first_of(problems)}.")
     refreshed_at = _fresh_enough(lake)
-    _require_every_file(lake)
-    _warn_of_missing_folders(lake)
+    warnings = list(_gaps_in_logs(lake, _require_whole_tables(lake)))
+    if strict and warnings:
+        raise SpendlakeError(warnings[0])
+    warnings += _missing_folders(lake)
     statuses = measure_all(lake, chosen)
     for status in statuses:
         if not status.events:
-            warn_of_unseen_scope(lake, definitions.named(chosen, status.name))
+            warnings += unseen_scope(lake, definitions.named(chosen, status.name))
     if not lake.store.sizes(PRICED_EVENTS.name):
-        log.warning("The warehouse at %s holds no usage, so every budget is unspent.", lake.store.location)
+        warnings.append(f"The warehouse at {lake.store.location} holds no usage, so every budget is unspent.")
     is_stopped = statuses[0].level == "HARD_STOP" or (strict and any(status.unpriced_events for status in statuses))
-    return Verdict(not is_stopped, statuses[0].level, refreshed_at, statuses)
+    return Verdict(not is_stopped, statuses[0].level, refreshed_at, warnings, statuses)
 
 
 def _fresh_enough(lake: Lake) -> datetime:
@@ -59,20 +64,47 @@ def _fresh_enough(lake: Lake) -> datetime:
     return datetime.fromtimestamp(int(finished_at), UTC)
 
 
-def _require_every_file(lake: Lake) -> None:
-    """A scan takes a lost file for a month without spend."""
+def _require_whole_tables(lake: Lake) -> Inventory:
+    """A scan takes a lost file for a month without spend, and an older copy for all of that month's."""
     inventory = Inventory.take(lake.store)
-    written = {key for manifest in inventory.priced.values() if manifest.recipe for key in manifest.files}
-    if lost := sorted(written - inventory.found.keys()):
-        raise _unknown(lake, f"{lost[0]} is missing")
+    while fault := _fault(inventory):
+        # Tables disagree while a run replaces them, so a fault counts only if they stood still.
+        if (latest := Inventory.take(lake.store)) == inventory:
+            raise _unknown(lake, fault)
+        inventory = latest
+    return inventory
 
 
-def _warn_of_missing_folders(lake: Lake) -> None:
+def _fault(inventory: Inventory) -> str | None:
+    for manifest in inventory.priced.values():
+        for key, entry in manifest.files.items() if manifest.recipe else ():
+            if inventory.found.get(key) != entry.size:
+                return f"{key} is {'not the file that the last run wrote' if key in inventory.found else 'missing'}"
+    return None
+
+
+def _gaps_in_logs(lake: Lake, inventory: Inventory) -> Iterator[str]:
+    """Of every machine. A file that was given up on counts as one skipped line, however much it held."""
+    if lost := [
+        f"{lines.path} on {lines.machine} ({lines.reason})"
+        for lines in reading_so_far(lake.store).skipped
+        if lines.reason.startswith(_LOSES_A_FILE)
+    ]:
+        yield f"The spend may be too low, as some logs were not read to their end: {_first_of(lost)}."
+    elif not (skipped := limits.skipped_share(lake, inventory)).passed:
+        yield f"The spend may be too low: {skipped.message}"
+
+
+def _missing_folders(lake: Lake) -> Iterator[str]:
     """No error, since one settings file may serve machines that have different agents."""
     for agent, settings in lake.settings.agents.items():
         for folder in map(lake.host.expand, settings.dirs):
             if settings.enabled is not False and not folder.exists():
-                log.warning("%s does not exist, so no budget sees new usage of %s there.", folder, agent)
+                yield f"{folder} does not exist, so no budget sees new usage of {agent} there."
+
+
+def _first_of(problems: list[str]) -> str:
+    return problems[0].rstrip(".") + (f" (and {len(problems) - 1:,} more)" if len(problems) > 1 else "")
 
 
 def _unknown(lake: Lake, cause: str) -> SpendlakeError:

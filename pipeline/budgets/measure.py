@@ -1,7 +1,6 @@
 """Sums what a budget covers, and projects when it runs out."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
@@ -14,7 +13,6 @@ from pipeline.query.periods import DAY, day_start
 from pipeline.query.selection import Query, caveats, collect, select, summarize
 from warehouse.scan import sum_usd
 
-log = logging.getLogger(__name__)
 COST_COLUMNS = {"equivalent": "cost_usd", "marginal": "marginal_usd"}
 _PACE_OF_ALL_TIME = timedelta(days=14)
 _FARTHEST = timedelta(days=3650)
@@ -68,13 +66,13 @@ def measure(lake: Lake, budget: Budget, now: datetime) -> BudgetStatus:
     )
 
 
-def warn_of_unseen_scope(lake: Lake, budget: Budget) -> None:
+def unseen_scope(lake: Lake, budget: Budget) -> Iterator[str]:
     """A mistyped name makes a budget that never trips."""
     for dimension, value in budget.scope.items():
         if collect(select(lake, Query(filters={dimension: (value,)})).select("agent").head(1)).is_empty():
-            advice = f"`spendlake report --by {dimension}` lists the names."
-            log.warning(
-                "The budget %s counts nothing yet: no usage has the %s %s. %s", budget.name, dimension, value, advice
+            yield (
+                f"The budget {budget.name} counts nothing yet: no usage has the {dimension} {value}. "
+                f"`spendlake report --by {dimension}` lists the names."
             )
 
 

@@ -87,7 +87,7 @@ class Tools:
     def budget_check(
         self,
         name: Annotated[str | None, Field(max_length=100, description="One budget. By default all.")] = None,
-        strict: Annotated[bool, Field(description="Also fail if a budget covers usage that has no price.")] = False,
+        strict: Annotated[bool, Field(description="Also fail on unpriced usage, or logs read in part.")] = False,
     ) -> CallToolResult:
         """Whether spending may go on. If `passed` is false, stop and tell the user.
 

@@ -40,7 +40,7 @@ def command() -> None:
 @click.option("--name", metavar="NAME", help="By default the period and the scope, such as month or week-app.")
 @click.option("--project", metavar="NAME", help="Count only this project.")
 @click.option("--agent", metavar="NAME", help="Count only this agent.")
-@click.option("--model", metavar="NAME", help="Count only this model.")
+@click.option("--model", metavar="NAME", help="Count only this model, named as in `report --by model`.")
 @click.option("--person", metavar="NAME", help="Count only this person.")
 @click.option(
     "--cost",
@@ -79,9 +79,10 @@ def set_budget(amount: str, period: str, name: str | None, cost: Cost, **given: 
         f"The budget {budget.name} is {describe(budget)}." + (f" It was {describe(replaced)}." if replaced else "")
     )
     if scope and lake.descriptor:
-        from pipeline.budgets.measure import warn_of_unseen_scope
+        from pipeline.budgets.measure import unseen_scope
 
-        warn_of_unseen_scope(lake, budget)
+        for warning in unseen_scope(lake, budget):
+            log.warning("%s", warning)
 
 
 @command.command("get", short_help="Show the budgets and their use.")
@@ -103,7 +104,7 @@ def get_budgets(name: str | None, no_refresh: bool, output_format: str) -> None:
 
 @command.command("check", short_help="Exit with 1 if a budget is used up.")
 @_name_option
-@click.option("--strict", is_flag=True, help="Also exit with 1 if a budget covers usage that has no price.")
+@click.option("--strict", is_flag=True, help="Also fail on usage with no price, and on logs that were read in part.")
 @no_refresh_option
 @output.format_option(*_FORMATS)
 def check_budgets(name: str | None, strict: bool, no_refresh: bool, output_format: str) -> None:
@@ -113,9 +114,11 @@ def check_budgets(name: str | None, strict: bool, no_refresh: bool, output_forma
 
     verdict = gate.check(open_tables(refresh=False), name, refresh=not no_refresh, strict=strict)
     _show(verdict, verdict.budgets, output_format)
+    for warning in verdict.warnings:
+        log.warning("%s", warning)
     if not verdict.passed:
         stops = [f"HARD_STOP: budget {s.name}: {s.sentence()}" for s in verdict.budgets if s.level == "HARD_STOP"]
-        for line in stops or ["--strict fails, as some usage has no price. `spendlake prices` helps to give it one."]:
+        for line in stops or ["--strict fails, as some usage has no price. Give it one in custom-pricing.json."]:
             click.echo(printable(line), err=True)
         raise click.exceptions.Exit(1)
 
@@ -128,7 +131,7 @@ def remove_budget(name: str) -> None:
     from pipeline.budgets.status import describe
 
     removed = definitions.remove(open_tables(refresh=False).store, name)
-    output.say(f"Removed the budget {removed.name}, of {describe(removed)}.")
+    output.say(f"Removed the budget {removed.name}. It was {describe(removed)}.")
 
 
 def _show(document: object, statuses: list[BudgetStatus], output_format: str) -> None:

@@ -12,6 +12,7 @@ from tests.support import Machine, program
 from warehouse.errors import SpendlakeError
 
 MANUAL = Path(__file__).parents[3] / "docs/budgets.md"
+DATABASE = ".local/share/opencode/opencode.db"
 
 
 def test_the_check_reads_new_logs_and_then_stops_in_every_format(machine):
@@ -35,7 +36,7 @@ def test_without_a_budget_the_check_exits_with_2(machine):
 def test_a_failed_refresh_exits_with_2(machine):
     spend(machine, event(1))
     set_budget(machine, 100, "all")
-    machine.write(f"{codex_path()}.zst", "not zstd")
+    machine.write(DATABASE, "not SQLite" * 100)
     for _ in ("the run that meets it", "a later run"):
         assert "some logs were not read" in machine.cli("budget", "check", code=2).stderr
 
@@ -48,6 +49,40 @@ def test_damaged_tables_are_never_taken_for_no_spend(machine):
     with pytest.raises(SpendlakeError, match="not known"):
         gate.check(machine.lake(), refresh=False)
     assert not gate.check(machine.lake(), refresh=True).passed
+
+
+def test_an_older_copy_of_a_table_is_never_taken_for_the_spend(machine):
+    spend(machine, event(1))
+    (file,) = (machine.warehouse / "priced_events").rglob("*.parquet")
+    older = file.read_bytes()
+    spend(machine, event(200))
+    set_budget(machine, 100, "all")
+    file.write_bytes(older)
+    with pytest.raises(SpendlakeError, match="not the file that the last run wrote"):
+        gate.check(machine.lake(), refresh=False)
+    assert not gate.check(machine.lake(), refresh=True).passed
+
+
+def test_logs_that_are_mostly_skipped_are_stated_and_fail_a_strict_check(machine):
+    machine.append(claude_path(), claude_answer(1), *['{"type":"assistant","message":{"usage":'] * 9)
+    set_budget(machine, 100, "all")
+    assert "may be too low: 9 of 10 lines" in machine.cli("budget", "check").stderr
+    with pytest.raises(SpendlakeError, match="may be too low"):
+        gate.check(machine.lake(), refresh=True, strict=True)
+
+
+@pytest.mark.parametrize("path", [DATABASE, f"{codex_path()}.zst"])
+def test_one_unread_file_of_a_teammate_is_stated_and_fails_a_strict_check(machine, tmp_path, path):
+    machine.append(claude_path(), *map(claude_answer, range(200)))
+    machine.refresh()
+    collector = Machine(tmp_path, "laptop-b")
+    collector.write(path, "damaged" * 100)
+    collector.refresh()
+    set_budget(machine, 100, "all")
+    (warning,) = gate.check(machine.lake(), refresh=True).warnings
+    assert f"{Path(path).name} on laptop-b" in warning
+    with pytest.raises(SpendlakeError, match="not read to their end"):
+        gate.check(machine.lake(), refresh=False, strict=True)
 
 
 def test_old_tables_give_no_verdict(machine, tmp_path):
@@ -79,13 +114,13 @@ def test_any_budget_stops_unless_one_is_named(machine):
         gate.check(machine.lake(), "rommy", refresh=False)
 
 
-def test_a_mistyped_scope_or_folder_is_pointed_out(machine, caplog):
+def test_a_mistyped_scope_or_folder_is_pointed_out(machine):
     spend(machine, event(10))
     set_budget(machine, 1, "all", project="ap")
     machine.env["SPENDLAKE_CLAUDE_DIR"] = "~/unmounted"
-    gate.check(machine.lake(), refresh=False)
-    assert "no usage has the project ap" in caplog.text
-    assert "unmounted does not exist" in caplog.text
+    folder, scope = gate.check(machine.lake(), refresh=False).warnings
+    assert "unmounted does not exist" in folder
+    assert "no usage has the project ap" in scope
 
 
 def test_the_manuals_hook_blocks_with_2_and_adds_nothing_to_the_prompt(machine):

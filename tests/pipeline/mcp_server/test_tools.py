@@ -6,7 +6,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from pipeline.mcp_server.server import build_server
-from tests.logs import claude_answer, claude_path, codex_path
+from tests.logs import claude_answer, claude_path
 from tests.receiver import receiving
 from tests.spending import event, set_budget, spend
 from tests.support import CANARY
@@ -51,10 +51,16 @@ def test_the_sdks_client_calls_each_tool_over_stdio(machine):
 
 def test_a_report_is_filtered_and_names_what_it_leaves_out(machine):
     spend(machine, event(1), event(None), event(2, project="site"), event(4, "2026-08-01T00:00:00Z"))
-    machine.write(f"{codex_path()}.zst", "not zstd")
+    machine.write(".local/share/opencode/opencode.db", "not SQLite" * 100)
     report = call(machine, "cost_report", period="2026-09", project="APP", agent="Claude").structured_content
     assert (report["total"]["cost_usd"], report["caveats"]["unpriced_models"]) == (1, ["in-house"])
-    assert ".zst" in report["unread_logs"][0]
+    assert "opencode.db" in report["unread_logs"][0]
+
+
+def test_the_model_is_told_of_a_budget_that_counts_nothing(machine):
+    spend(machine, event(10))
+    set_budget(machine, 1, "all", project="ap")
+    assert "no usage has the project ap" in call(machine, "budget_check").structured_content["warnings"][0]
 
 
 def test_results_are_bounded_and_their_totals_are_whole(machine):
