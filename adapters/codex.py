@@ -4,10 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Raw
-
-from adapters.kit import Adapter, Context, Group, Host, JsonLines, Numbers, Record, Shape, UnusableError, Usage
-from adapters.kit.records import log_decoder
+from adapters.formats import codex_records
+from adapters.formats.codex_records import (
+    Compacted,
+    Output,
+    Plan,
+    Response,
+    Session,
+    Tier,
+    TokenCount,
+    Turn,
+    TurnStarted,
+)
+from adapters.kit import Adapter, Group, Host, JsonLines, Numbers, Record, Usage
 
 _COUNTS = (
     "input_tokens",
@@ -16,177 +25,6 @@ _COUNTS = (
     "output_tokens",
     "reasoning_output_tokens",
 )
-_TOOL_CALLS = ("function_call", "custom_tool_call")
-
-
-class _Info(Shape):
-    total_token_usage: Numbers | None = None
-    last_token_usage: Numbers | None = None
-
-
-class _RateLimits(Shape):
-    plan_type: str | None = None
-
-
-class _Git(Shape):
-    branch: str | None = None
-
-
-class _Spawn(Shape):
-    parent_thread_id: str | None = None
-    agent_role: str | None = None
-
-
-class _Subagent(Shape):
-    thread_spawn: _Spawn | None = None
-    other: str | None = None
-
-
-class _Source(Shape):
-    subagent: _Subagent | str | None = None
-
-
-class _ThreadSettings(Shape):
-    service_tier: str | None = None
-
-
-class _Payload(Shape):
-    """The fields of every kind of payload. Those whose type differs between kinds are decoded when needed."""
-
-    type: str | None = None
-    id: str | int | None = None
-    session_id: str | int | None = None
-    forked_from_id: str | None = None
-    parent_thread_id: str | None = None
-    history_base: Raw = Raw(b"null")
-    source: Raw = Raw(b"null")
-    git: _Git | None = None
-    model_provider: str | None = None
-    cwd: str | None = None
-    model: str | None = None
-    turn_id: str | None = None
-    role: str | None = None
-    name: str | None = None
-    response_id: str | None = None
-    usage: Numbers | None = None
-    info: _Info | None = None
-    rate_limits: _RateLimits | None = None
-    thread_settings: _ThreadSettings | None = None
-
-
-class _Line(Shape):
-    type: str | None = None
-    timestamp: datetime | None = None
-    payload: _Payload | None = None
-
-
-class Session(Context):
-    id: str
-    forked_from: str | None = None
-    parent: str | None = None
-    subagent: str | None = None
-    has_history_base: bool = False
-    cwd: str | None = None
-    branch: str | None = None
-    provider: str | None = None
-
-
-class TurnStarted(Context):
-    id: str | None = None
-
-
-class Turn(Context):
-    id: str | None = None
-    model: str | None = None
-    cwd: str | None = None
-
-
-class Tier(Context):
-    name: str | None = None
-
-
-class Output(Context):
-    """The model answered here."""
-
-    tool: str | None = None
-    is_search: bool = False
-
-
-class Compacted(Context):
-    pass
-
-
-class Plan(Context):
-    """A reading of the rate limits, without usage."""
-
-    name: str | None = None
-
-
-class Response(Record):
-    time: datetime
-    id: str
-    usage: Numbers
-    model: str | None = None
-
-
-class TokenCount(Record):
-    time: datetime
-    last: Numbers
-    total: Numbers
-    plan: Plan | None = None
-
-
-def keep(line: _Line) -> Record | None:
-    if (payload := line.payload) is None:
-        return None
-    match line.type, payload.type:
-        case "response_item", kind:
-            if kind in _TOOL_CALLS:
-                return Output(payload.name)
-            if kind in ("reasoning", "local_shell_call", "web_search_call") or payload.role == "assistant":
-                return Output(is_search=kind == "web_search_call")
-        case "event_msg", "token_count":
-            plan = Plan(payload.rate_limits.plan_type) if payload.rate_limits else None
-            if not payload.info:
-                return plan
-            if payload.info.last_token_usage is None or not line.timestamp:
-                raise UnusableError("unexpected shape")
-            total = payload.info.total_token_usage or Numbers()
-            return TokenCount(line.timestamp, payload.info.last_token_usage, total, plan)
-        case "turn_context", _:
-            return Turn(payload.turn_id, payload.model, payload.cwd)
-        case "token_usage_record", _:
-            if not (line.timestamp and payload.response_id and payload.usage):
-                raise UnusableError("unexpected shape")
-            return Response(line.timestamp, payload.response_id, payload.usage, payload.model)
-        case "event_msg", "task_started":
-            return TurnStarted(payload.turn_id)
-        case "event_msg", "thread_settings_applied":
-            return Tier(payload.thread_settings.service_tier if payload.thread_settings else None)
-        case "compacted", _:
-            return Compacted()
-        case "session_meta", _:
-            return _session(payload)
-    return None
-
-
-def _session(meta: _Payload) -> Session:
-    session = Session(
-        str(meta.id),
-        forked_from=meta.forked_from_id,
-        has_history_base=bytes(meta.history_base) != b"null",
-        cwd=meta.cwd,
-        branch=meta.git.branch if meta.git else None,
-        provider=meta.model_provider,
-    )
-    source = log_decoder(_Source | str | None)(meta.source)
-    if isinstance(source, _Source) and (subagent := source.subagent):
-        details = subagent if isinstance(subagent, _Subagent) else _Subagent(other=subagent)
-        spawn = details.thread_spawn or _Spawn()
-        root = str(meta.session_id) if meta.session_id not in (None, meta.id) else None
-        session.subagent = details.other or spawn.agent_role or "subagent"
-        session.parent = root or meta.parent_thread_id or spawn.parent_thread_id
-    return session
 
 
 class _Rollout:
@@ -335,14 +173,14 @@ ADAPTER = Adapter(
                 # For a root that is the sessions folder itself.
                 *("20??/**/rollout-*.jsonl", "20??/**/rollout-*.jsonl.zst", "rollout-*.jsonl", "rollout-*.jsonl.zst"),
             ),
-            line=_Line,
-            keep=keep,
-            incidental=frozenset({"rate_limits", "git", "cwd", "name", "role", "model_provider", "thread_settings"}),
+            line=codex_records.Line,
+            keep=codex_records.keep,
+            incidental=codex_records.INCIDENTAL,
             # Archiving and compression change the path, and keep the id in the name.
             group=lambda path: path.name.removesuffix(".zst"),
         ),
     ),
-    records=Session | TurnStarted | Turn | Tier | Output | Compacted | Plan | Response | TokenCount,
+    records=codex_records.RECORDS,
     normalize=normalize,
     links=links,
 )

@@ -67,13 +67,13 @@ class Reader(NamedTuple):
             return Outcome(found, msgspec.structs.replace(kept, stamp=found.stamp, problem=problem))
 
     def _lines(self, found: FoundFile, file: LogFile, source: JsonLines, cursor: Cursor | None) -> Outcome:
+        problem = None
         if found.path.endswith(".zst"):
             cursor, tail = _new_cursor(), None
             with open(found.path, "rb") as compressed:
                 stream = Decompressed(compressed)
                 read = lines.read_lines(stream, source, 0, limits.MAX_DECOMPRESSED_BYTES, file.skipped)
-            if stream.is_damaged:
-                file.skip("damaged compression")
+            problem = "damaged compression" if stream.is_damaged else None
             if not read.reached_end:
                 file.skip("too large")
             read = read._replace(reached_end=True)
@@ -103,6 +103,7 @@ class Reader(NamedTuple):
             tail=tail,
             entries=cursor.entries + read.lines,
             skipped=dict(file.skipped),
+            problem=problem,
         )
         has_usage = _has_usage(read.records)
         return Outcome(found, advanced, segments, None, read.offset - cursor.offset, read.lines, has_usage)

@@ -114,7 +114,7 @@ def test_a_damaged_record_costs_no_other(machine):
     machine.append("elsewhere/sessions/rollout-1.jsonl", *lines)
     machine.write("elsewhere/sessions/rollout-2.jsonl.zst", b"not zstd")
     assert machine.events("codex")["message_id"].to_list() == ["resp_2"]
-    assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1, "damaged compression": 1}
+    assert machine.skipped() == {"not valid JSON": 1, "unexpected shape": 1, "whole file: damaged compression": 1}
 
 
 def test_a_fork_of_a_fork_counts_once_before_and_after_migration(machine):
@@ -135,4 +135,4 @@ def test_a_compressed_file_that_was_cut_short_is_counted(machine):
     path.unlink()
     machine.write(codex_path() + ".zst", compressed[: len(compressed) * 2 // 3])
     assert 0 < machine.events("codex").height < 20_000
-    assert machine.skipped() == {"damaged compression": 1}
+    assert machine.skipped() == {"whole file: damaged compression": 1}
