@@ -48,7 +48,7 @@ def _claude(home: Path, session: Session) -> None:
         lines += (
             {
                 "type": "assistant",
-                "timestamp": call.time.astimezone(UTC),
+                "timestamp": _stamp(call),
                 "sessionId": session.id,
                 "cwd": session.folder,
                 "gitBranch": session.branch,
@@ -64,7 +64,7 @@ def _claude(home: Path, session: Session) -> None:
 
 def _codex(home: Path, session: Session) -> None:
     def line(call: Call, kind: str, **payload: object) -> object:
-        return {"timestamp": call.time.astimezone(UTC), "type": kind, "payload": payload}
+        return {"timestamp": _stamp(call), "type": kind, "payload": payload}
 
     first, total = session.calls[0], Counter[str]()
     lines = [
@@ -87,14 +87,19 @@ def _codex(home: Path, session: Session) -> None:
 
 
 def _gemini(home: Path, session: Session) -> None:
-    lines: list[object] = [{"sessionId": session.id, "startTime": session.calls[0].time.astimezone(UTC)}]
+    lines: list[object] = [{"sessionId": session.id, "startTime": _stamp(session.calls[0])}]
     for call in session.calls:
         tokens = {"input": call.new + call.read, "cached": call.read, "output": call.output, "thoughts": call.reasoning}
-        time = call.time.astimezone(UTC)
+        tokens["total"] = call.new + call.read + call.output + call.reasoning
+        time = _stamp(call)
         lines.append({"type": "gemini", "id": call.id, "timestamp": time, "model": session.model, "tokens": tokens})
     project = home / ".gemini/tmp" / session.folder.rpartition("/")[2]
     _save(project / f"chats/session-{session.id}.jsonl", lines)
     (project / ".project_root").write_text(session.folder, "utf-8")
+
+
+def _stamp(call: Call) -> str:
+    return call.time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _save(path: Path, lines: Sequence[object]) -> None:
