@@ -26,12 +26,13 @@ def overridden(listed: Schedule | None, overrides: Sequence[Override], discount_
     return Schedule(CUSTOM, overrides[0].model, tuple(periods))
 
 
-def omissions(override: Override, listed: Period | None) -> dict[str, str]:
+def omissions(override: Override, listed: Period | None, discount_percent: float = 0) -> dict[str, str]:
     """What each token rate that the override leaves out becomes."""
     stated = override.per_million_usd
     followed = _followed(override, listed)
+    kept = "the list price" + (f" less {discount_percent:g}%" if discount_percent else "")
     return {
-        name: _described(*followed[name]) if name in followed else "the list price"
+        name: _described(*followed[name]) if name in followed else kept
         for name in TokenPrices._fields
         if name not in stated
     }

@@ -36,7 +36,9 @@ class Shelf:
         wanted = name.strip().lower()
         known = sorted({*self.versions, bundled().version}, key=age_order)
         fitting = [version for version in known if wanted in (version, version.rpartition("-")[0])]
-        if len(fitting) != 1:
+        if len(fitting) > 1:
+            raise SpendlakeError(f"{name!r} fits {' and '.join(fitting)}. Name one with its hash.")
+        if not fitting:
             raise SpendlakeError(f"There is no price version {name!r}. The latest are: {', '.join(known[-5:])}.")
         return fitting[0]
 

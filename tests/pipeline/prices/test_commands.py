@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.prices.shelf import Shelf
 from pipeline.prices.update import update_prices
 from pricing_tables.versions import bundled
 from tests.pricing_tables.support import genai_prices, litellm_row
@@ -113,3 +114,17 @@ def test_show_says_what_an_omitted_rate_became(machine):
     assert "Source: custom-pricing.json" in text
     assert "Cache read is not in your override, so it is the list price." in text
     assert "5m write is not in your override, so it is the input rate." in text
+
+
+def test_a_short_name_that_fits_two_versions_says_so(machine):
+    shelf = Shelf(machine.lake().store)
+    for version in ("2026-01-01.1-0000aaaa", "2026-01-01.1-0000bbbb"):
+        shelf.add(version, b"")
+    with pytest.raises(SpendlakeError, match=r"fits \S+aaaa and \S+bbbb"):
+        shelf.choose("2026-01-01.1")
+
+
+def test_show_says_that_an_omitted_rate_is_discounted(machine):
+    machine.configure('[prices]\ndiscount_percent = 20\noverrides = [{model = "gpt-5", input_per_million_usd = 1}]')
+    shown = json.loads(machine.cli("prices", "show", "gpt-5", "--format", "json").stdout)
+    assert (shown["omitted"]["output"], shown["rates"][0]["output_per_million_usd"]) == ("the list price less 20%", 8)
