@@ -16,7 +16,7 @@ from warehouse.errors import SpendlakeError
 from warehouse.schema import PRICED_EVENTS
 
 NO_BUDGET = "No budget is set. Set one with `spendlake budget set USD`."
-_LOSES_A_FILE = ("whole file", "damaged compression", "too large")
+_LOSES_A_FILE = ("whole file", "too large")
 
 
 @dataclass(frozen=True)
