@@ -68,9 +68,11 @@ def session(seed: str, start: datetime, events: int) -> Session:
 
 
 def history(machine: int, events: int, days: int) -> Iterator[Session]:
+    phase = random.Random(machine).random()  # So that the machines do not all work on the same days.
     for first in range(0, events, EVENTS_PER_SESSION):
-        start = END - timedelta(days=days * (1 - first / events), minutes=machine)
-        yield session(f"{machine} {first}", start, min(EVENTS_PER_SESSION, events - first))
+        size = min(EVENTS_PER_SESSION, events - first)
+        start = END - timedelta(days=days * (1 - (first + phase * size) / events))
+        yield session(f"{machine} {first}", start, size)
 
 
 def environment(folder: Path, name: str) -> dict[str, str]:
