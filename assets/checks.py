@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import dagster as dg
 
 from assets.resources import LakeParam, explained
-from pipeline.checks import CHECKS, Check, results, run_checks
+from pipeline import exports
+from pipeline.checks import CHECKS, Check, CheckResult, results, run_checks
+from pipeline.lake import Lake
 from warehouse.schema import DAILY, MARTS, PRICED_EVENTS
 
 _OF_PRICED_EVENTS = (results.INTACT_RAW, results.UNPRICED_SHARE, results.SKIPPED_SHARE)
@@ -27,7 +29,7 @@ def _spec(check: Check) -> dg.AssetCheckSpec:
 def checks(context: dg.AssetCheckExecutionContext, lake: LakeParam) -> Iterator[dg.AssetCheckResult]:
     """One step, so that the files are read once."""
     keys = {key.name: key for key in context.selected_asset_check_keys}
-    for result in explained(run_checks)(lake):
+    for result in _run(lake):
         if result.name in keys:
             yield dg.AssetCheckResult(
                 asset_key=keys[result.name].asset_key,
@@ -37,3 +39,11 @@ def checks(context: dg.AssetCheckExecutionContext, lake: LakeParam) -> Iterator[
                 description=result.message,
                 metadata=result.figures,
             )
+
+
+@explained
+def _run(lake: Lake) -> list[CheckResult]:
+    """Dagster skips the textfile's own step after a blocking failure."""
+    found = run_checks(lake)
+    exports.show_blocking_failure(lake, found)
+    return found

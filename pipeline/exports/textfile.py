@@ -37,7 +37,8 @@ def write(lake: Lake, path: Path) -> TextfileReport:
 def write_checks(path: Path, results: list[CheckResult]) -> None:
     """Keeps the last good run's other series. Without them, the alert of a used-up budget would resolve."""
     file, failed = _file(path), check_metric(results)
-    _write(file, [*(metric for metric in _read(file) if metric.name != failed.name), failed])
+    if kept := [metric for metric in _read(file) if metric.name != failed.name]:
+        _write(file, [*kept, failed])
 
 
 def _file(path: Path) -> Path:

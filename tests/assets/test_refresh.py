@@ -139,7 +139,13 @@ def test_a_failed_integrity_check_blocks_the_exports(dagster, machine):
 
     copy.unlink()
     assert reported(dagster.refresh()).keys() >= EXPORTS
-    assert "spendlake_" in textfile.read_text()
+    good = textfile.read_text()
+    assert 'spendlake_check_failed{check="unique_event_id"} 0' in good
+
+    copy.write_bytes(copy.with_name("data.parquet").read_bytes())
+    dagster.refresh(succeeds=False)
+    changed = set(textfile.read_text().splitlines()) - set(good.splitlines())
+    assert changed == {f'spendlake_check_failed{{check="{name}"}} 1.0' for name in failed}
 
 
 def test_a_share_over_its_limit_warns_and_blocks_nothing(dagster, machine):

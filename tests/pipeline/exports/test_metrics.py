@@ -94,7 +94,7 @@ def test_a_blocking_failure_shows_beside_the_last_good_figures(machine, receiver
     assert (figures(), len(receiver.requests)) == (good, sent)
 
     machine.cli("export", "prometheus", "first.prom", "--no-refresh", code=2)
-    assert "intact_files" in failed_checks(machine.home / "first.prom")
+    assert not (machine.home / "first.prom").exists()
     assert "cost_usd" not in (machine.home / "first.prom").read_text("utf-8")
 
     stray.unlink()
