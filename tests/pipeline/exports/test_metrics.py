@@ -95,7 +95,6 @@ def test_a_blocking_failure_shows_beside_the_last_good_figures(machine, receiver
 
     machine.cli("export", "prometheus", "first.prom", "--no-refresh", code=2)
     assert not (machine.home / "first.prom").exists()
-    assert "cost_usd" not in (machine.home / "first.prom").read_text("utf-8")
 
     stray.unlink()
     run(machine.lake())
