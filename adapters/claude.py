@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from adapters.formats import claude_records
 from adapters.formats.claude_records import (
-    MAIN_COUNTS,
     Answer,
     ApiRequest,
     ChainLink,
@@ -22,12 +21,12 @@ from adapters.formats.claude_records import (
     Tick,
 )
 from adapters.formats.claude_totals import DatedState, unlogged
-from adapters.kit import Adapter, Group, Host, JsonLines, Log, Numbers, Record, Usage
+from adapters.formats.claude_usage import Counts
+from adapters.kit import Adapter, Group, Host, JsonLines, Log, Record, Usage
 
 Key = tuple[str | int, ...]
 Prompt = tuple[str | int | None, ...]
 _BILLING: dict[str | None, Literal["api", "subscription"]] = {"key": "api", "token": "api", "login": "subscription"}
-_PROVIDER_ID_LENGTH = len("msg_") + 20
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -39,7 +38,7 @@ class _Request(Struct, gc=False):
     """The original line, which gives the time and the session."""
     model: str | None
     route: Route | None
-    usage: Numbers
+    usage: Counts
     """That of the line with the most output: one written before the stream ended holds a placeholder."""
     tools: dict[str, str] | None
 
@@ -51,7 +50,7 @@ class _Family:
         self.requests: dict[Key, _Request] = {}
         self.states: list[DatedState] = []
         self.request_times: defaultdict[str | None, list[datetime]] = defaultdict(list)
-        self.results: defaultdict[Prompt, dict[int, Numbers]] = defaultdict(dict)
+        self.results: defaultdict[Prompt, dict[int, Counts]] = defaultdict(dict)
         self.searches: dict[str, int] = {}
         self.routes: dict[str | None, Route] = {}
         self.requested_models: dict[str | None, str] = {}
@@ -85,7 +84,7 @@ class _Family:
                     call_models[record.uuid] = record.model or call_models.get(record.follows)
                     latest_call_model = record.model or latest_call_model
                 case SubagentResult():
-                    self.results[_prompt(record.session, record.usage)][record.usage["output_tokens"]] = record.usage
+                    self.results[_prompt(record.session, record.usage)][record.usage.output_tokens] = record.usage
                 case Searches():
                     self.searches[record.tool_use_id] = record.count
 
@@ -99,7 +98,7 @@ class _Family:
             return
         if line.rank < request.rank:
             request.rank, request.first, request.model, request.route = line.rank, answer, line.model, line.route
-        if (line.usage.get("output_tokens") or 0) >= (request.usage.get("output_tokens") or 0):
+        if line.usage.output_tokens >= request.usage.output_tokens:
             request.usage = line.usage
         if line.tools:
             request.tools = request.tools | line.tools if request.tools else line.tools
@@ -115,15 +114,15 @@ class _Family:
                 if self.searches:
                     row.web_search_requests += sum(self.searches.get(call, 0) for call in request.tools)
             yield row
-            for index, step in enumerate(usage.parts("iterations")) if usage.get("iterations") else ():
-                if step.label("type") == "advisor_message":  # The other entries repeat the top level.
-                    yield self._usage((*key, "advisor", index), request, step.label("model"), step, step)
+            for index, step in enumerate(usage.iterations) if usage.iterations else ():
+                if step.type == "advisor_message":  # The other entries repeat the top level.
+                    yield self._usage((*key, "advisor", index), request, step.model, step, step)
 
-    def _repairs(self) -> dict[Key, Numbers]:
+    def _repairs(self) -> dict[Key, Counts]:
         """For a subagent's last request that kept a placeholder, its result. Parallel ones can have equal prompts."""
         alike: defaultdict[Prompt, dict[Key, int]] = defaultdict(dict)
         for key, request in self.requests.items():
-            alike[_prompt(request.first.session, request.usage)][key] = request.usage.count("output_tokens")
+            alike[_prompt(request.first.session, request.usage)][key] = request.usage.output_tokens
         repairs = {}
         for prompt, results in self.results.items():
             unclaimed = sorted(results.keys() - alike[prompt].values())
@@ -132,50 +131,49 @@ class _Family:
                     repairs[key] = results[unclaimed.pop()]
         return repairs
 
-    def _usage(self, key: Key, request: _Request, model: str | None, usage: Numbers, output: Numbers) -> Usage:
-        answer, count, label = request.first, usage.count, usage.label
+    def _usage(self, key: Key, request: _Request, model: str | None, usage: Counts, output: Counts) -> Usage:
+        answer, split, details = request.first, usage.cache_creation, output.output_tokens_details
         route = request.route or (self.routes.get(answer.session) if answer.subagent or answer.follows else None)
-        long_writes = usage.count_in("cache_creation", "ephemeral_1h_input_tokens")
-        writes = count("cache_creation_input_tokens") or long_writes + usage.count_in(
-            "cache_creation", "ephemeral_5m_input_tokens"
-        )
-        written = output.count("output_tokens")
-        thinking = min(output.count_in("output_tokens_details", "thinking_tokens"), written)
+        long_writes = split.ephemeral_1h_input_tokens if split else 0
+        short_writes = split.ephemeral_5m_input_tokens if split else 0
+        if usage.cache_creation_input_tokens:
+            short_writes = max(usage.cache_creation_input_tokens - long_writes, 0)
+        thinking = min(details.thinking_tokens, output.output_tokens) if details else 0
         return Usage(
             key=key,
             timestamp=request.rank[0],
             session_id=answer.session,
             model=model,
-            input_tokens=count("input_tokens"),
-            output_tokens=written - thinking,
+            input_tokens=usage.input_tokens,
+            output_tokens=output.output_tokens - thinking,
             reasoning_tokens=thinking,
-            cache_create_5m_tokens=max(writes - long_writes, 0),
+            cache_create_5m_tokens=short_writes,
             cache_create_1h_tokens=long_writes,
-            cache_read_tokens=count("cache_read_input_tokens"),
-            web_search_requests=usage.count_in("server_tool_use", "web_search_requests"),
+            cache_read_tokens=usage.cache_read_input_tokens,
+            web_search_requests=usage.server_tool_use.web_search_requests if usage.server_tool_use else 0,
             message_id=answer.id if answer.follows is None else None,
             request_id=answer.request_id,
             subagent=answer.subagent,
             project_path=answer.cwd,
             git_branch=answer.branch,
             provider=route.provider if route else None,
-            region=label("inference_geo"),
-            service_tier=label("service_tier"),
-            speed=label("speed"),
+            region=usage.inference_geo,
+            service_tier=usage.service_tier,
+            speed=usage.speed,
             billing_type=_BILLING.get(route.credential) if route else None,
             is_copy=answer.is_copy and not answer.subagent,
         )
 
 
 def _key(answer: Answer) -> Key:
-    """Some relays send one id for every answer, and then the prompt's size tells them apart."""
-    if answer.id.startswith(("msg_", "req_")) and len(answer.id) >= _PROVIDER_ID_LENGTH:
+    """Without an id of the provider's, the prompt's size tells answers apart."""
+    if claude_records.is_provider_id(answer.id):
         return (answer.id,)
-    return answer.id, answer.usage.count("input_tokens"), answer.usage.count("cache_read_input_tokens")
+    return answer.id, answer.usage.input_tokens, answer.usage.cache_read_input_tokens
 
 
-def _prompt(session: str | None, usage: Numbers) -> Prompt:
-    return session, *map(usage.count, MAIN_COUNTS[:3])
+def _prompt(session: str | None, usage: Counts) -> Prompt:
+    return session, usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens
 
 
 def _aware(time: datetime) -> datetime:
@@ -232,6 +230,7 @@ ADAPTER = Adapter(
             patterns=("projects/**/*.jsonl", "projects/**/*.jsonl.record", "-*/**/*.jsonl", "-*/**/*.jsonl.record"),
             line=claude_records.Line,
             keep=claude_records.keep,
+            thin=claude_records.thin,
             incidental=claude_records.INCIDENTAL,
         ),
     ),

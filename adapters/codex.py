@@ -175,6 +175,7 @@ ADAPTER = Adapter(
             ),
             line=codex_records.Line,
             keep=codex_records.keep,
+            thin=codex_records.thin,
             incidental=codex_records.INCIDENTAL,
             # Archiving and compression change the path, and keep the id in the name.
             group=lambda path: path.name.removesuffix(".zst"),

@@ -15,7 +15,7 @@ SEGMENTS = Table(
         Column("kind", "string", "`lines` for an appended file, `snapshot` for a rewritten one, or `import`."),
         Column("source", "string", "A hash of the file's path below its root."),
         Column("log", "string", "One pass over the file. Reading it again from its start begins another."),
-        Column("position", "int64", "For lines, how many records precede these in the log. Else a serial number."),
+        Column("position", "int64", "For lines, the `end` of the segment before, or 0. Else a serial number."),
         Column("count", "int64", "How many records there are."),
         Column("head", "string", "For lines, a hash of the start of the file."),
         Column("end", "int64", "For lines, the byte offset that the reading reached."),

@@ -3,16 +3,17 @@
 from datetime import datetime
 
 from msgspec import Raw, field
+from msgspec.json import Decoder
 
+from adapters.formats.claude_usage import Counts, decode_usage
 from adapters.kit import Context, Numbers, Record, Shape, UnusableError
-from adapters.kit.records import log_decoder
 
-MAIN_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 INCIDENTAL = frozenset(
     {"content", "cwd", "gitBranch", "isSidechain", "agentId", "attributionAgent", "uuid", "parentUuid", "costUSD"}
     | {"requestedModel", "requestRef", "credential", "provider", "startTime"}
 )
 _NULL = Raw(b"null")
+_PROVIDER_ID_LENGTH = len("msg_") + 20
 
 
 class _Block(Shape):
@@ -25,8 +26,12 @@ class _Block(Shape):
 class _Message(Shape):
     id: str | None = None
     model: str | None = None
-    usage: Numbers | None = None
+    usage: Raw = _NULL
     content: list[_Block | str] | str | None = None
+
+
+class _Output(Shape):
+    output_tokens: int = 0
 
 
 class _Sent(Shape):
@@ -35,7 +40,7 @@ class _Sent(Shape):
 
 class _Came(Shape, rename="camel"):
     request_id: str | None = None
-    usage: Numbers | None = None
+    usage: Raw = _NULL
 
 
 class _Attachment(Shape):
@@ -88,7 +93,7 @@ class Answer(Record):
 
     id: str
     time: datetime
-    usage: Numbers
+    usage: Counts
     session: str | None = None
     model: str | None = None
     requested_model: str | None = None
@@ -117,7 +122,7 @@ class SubagentResult(Record):
     """Repeats a subagent's last request, in some versions with the only real output count."""
 
     session: str | None
-    usage: Numbers
+    usage: Counts
 
 
 class Searches(Record):
@@ -151,6 +156,46 @@ class Tick(Context):
 
 
 RECORDS = Answer | CostState | SubagentResult | Searches | ChainLink | ApiRequest | Route | Tick
+_decode_output = Decoder(_Output).decode
+
+
+def is_provider_id(identity: str) -> bool:
+    """Some relays send one made-up id for every answer."""
+    return len(identity) >= _PROVIDER_ID_LENGTH and identity.startswith(("msg_", "req_"))
+
+
+def thin(lines: list[Line]) -> list[Line]:
+    """Each block of an answer has a line, and the first of them can stand for all."""
+    kept: list[Line] = []
+    first: Line | None = None
+    merged: list[datetime] = []
+    for line in lines:
+        if line.type == "assistant":
+            if first and line.timestamp and _merge(first, line):
+                merged.append(line.timestamp)
+                continue
+            first = line
+        elif line.type == "cost-state" and merged:
+            kept.append(Line("system", max(merged)))
+            merged.clear()
+        kept.append(line)
+    return [*kept, Line("system", max(merged))] if merged else kept
+
+
+def _merge(first: Line, line: Line) -> bool:
+    """If the line continues the answer, moves its usage and its blocks to the first."""
+    start, rest = first.message, line.message
+    if type(start) is not _Message or type(rest) is not _Message or not rest.id or start.id != rest.id:
+        return False
+    if not (first.timestamp and line.timestamp and first.timestamp <= line.timestamp and is_provider_id(rest.id)):
+        return False
+    if first.session_id != line.session_id or type(start.content) is not list or type(rest.content) is not list:
+        return False
+    if not 0 < _decode_output(start.usage).output_tokens <= _decode_output(rest.usage).output_tokens:
+        return False
+    start.usage = rest.usage
+    start.content += rest.content
+    return True
 
 
 def keep(line: Line) -> Record | None:
@@ -181,12 +226,8 @@ def keep(line: Line) -> Record | None:
 
 
 def _answer(line: Line, place: Line, message: _Message | str | None) -> Answer | None:
-    if type(message) is not _Message or (usage := message.usage) is None:
+    if type(message) is not _Message or (usage := decode_usage(message.usage)) is None or usage.is_empty():
         return None
-    if not (usage.get("output_tokens") or any(map(usage.get, MAIN_COUNTS))):
-        if usage and usage.keys().isdisjoint(MAIN_COUNTS):
-            raise UnusableError("unexpected shape")
-        return None  # A line that Claude Code made up, or a copy after a compaction, which zeroes only these four.
     identity, time = message.id or line.request_id or line.uuid, line.timestamp or place.timestamp
     if not identity or not time:
         raise UnusableError("no id or time")
@@ -221,12 +262,11 @@ def _model_call(line: Line, call: _Attachment) -> Record | None:
 
 
 def _tool_result(line: Line, result: _ToolResult) -> Record | None:
-    if result.usage is not _NULL and bytes(result.usage).startswith(b"{"):
-        usage: Numbers = log_decoder(Numbers)(result.usage)
-        thinking = {"thinking_tokens": usage.count_in("output_tokens_details", "thinking_tokens")}
-        # Only these counts are kept, since the object may be any tool's output.
-        counts = Numbers({name: usage.count(name) for name in MAIN_COUNTS}, output_tokens_details=thinking)
-        return SubagentResult(line.session_id, counts) if counts["output_tokens"] else None
+    if b'"output_tokens"' in bytes(result.usage) and (usage := decode_usage(result.usage)):
+        # Only the counts are kept, since the object may be any tool's output.
+        prompt = usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens
+        counts = Counts(*prompt, usage.output_tokens, output_tokens_details=usage.output_tokens_details)
+        return SubagentResult(line.session_id, counts)
     if result.search_count is not _NULL and (count := bytes(result.search_count)).isdigit():
         blocks = line.message.content if isinstance(line.message, _Message) else None
         for block in blocks if isinstance(blocks, list) else ():

@@ -131,6 +131,18 @@ class TokenCount(Record):
 RECORDS = Session | TurnStarted | Turn | Tier | Output | Compacted | Plan | Response | TokenCount
 
 
+def thin(lines: list[Line]) -> list[Line]:
+    """A token count is logged again after each tool's output."""
+    kept, count = [], None
+    for line in lines:
+        if line.type != "response_item":
+            if count and count.info and count.info.total_token_usage and line.payload == count:
+                continue
+            count = line.payload
+        kept.append(line)
+    return kept
+
+
 def keep(line: Line) -> Record | None:
     if (payload := line.payload) is None:
         return None

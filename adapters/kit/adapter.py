@@ -23,6 +23,8 @@ class JsonLines(Struct, frozen=True, kw_only=True):
     """The type that each line is decoded into. Fields that it does not name are never looked at."""
     keep: Callable[[Any], Record | None]
     """Turns one line into the record to store, if any. It sees no other line, as a run may resume anywhere."""
+    thin: Callable[[list[Any]], list[Any]] | None = None
+    """For speed, merges or drops the repeats in a run of lines before `keep`. It must change no event."""
     group: Callable[[Path], str] | None = None
     """Names the file's group, alike on every machine. By default each file is a group."""
     incidental: frozenset[str] = frozenset()

@@ -12,7 +12,7 @@ from warehouse.schema import MAX_COUNT
 
 # The only strings that survive inside a usage object.
 _LABELS = frozenset({"inference_geo", "model", "service_tier", "speed", "type", "unit"})
-_MAX_LABEL_LENGTH = 200
+MAX_LABEL_LENGTH = 200
 MAX_USAGE_DEPTH = 16
 NOT_JSON = "not valid JSON"
 Json = bytes | bytearray | memoryview | str | msgspec.Raw
@@ -81,15 +81,15 @@ def _drop_text(usage: dict[str, Any], depth: int) -> None:
         if kind is dict:
             _drop_text(value, depth + 1)
         elif kind is str and name in _LABELS:
-            usage[name] = value[:_MAX_LABEL_LENGTH]
+            usage[name] = value[:MAX_LABEL_LENGTH]
         elif kind is list:
             items = {str(index): item for index, item in enumerate(value)}
             _drop_text(items, depth + 1)
             usage[name] = list(items.values())
         elif value is not None:
             usage[name] = _count(value) if _is_billed(name.lower()) else None if kind is str else value
-    if " " in (names := "".join(usage)) or len(names) > _MAX_LABEL_LENGTH:
-        for name in [name for name in usage if " " in name or len(name) > _MAX_LABEL_LENGTH]:
+    if " " in (names := "".join(usage)) or len(names) > MAX_LABEL_LENGTH:
+        for name in [name for name in usage if " " in name or len(name) > MAX_LABEL_LENGTH]:
             del usage[name]
 
 
@@ -100,7 +100,7 @@ def _is_billed(name: str) -> bool:
 
 def _count(value: str | float) -> float:
     if isinstance(value, str):
-        value = int(value) if value.isdecimal() and len(value) < _MAX_LABEL_LENGTH else -1
+        value = int(value) if value.isdecimal() and len(value) < MAX_LABEL_LENGTH else -1
     if not 0 <= value <= MAX_COUNT:
         raise UnusableError("implausible count")
     return value

@@ -34,18 +34,28 @@ def assemble(segments: Iterable[Segment], decode: Callable[[str], list[Any]]) ->
 
 def _join(segments: list[Segment], decode: Callable[[str], list[Any]]) -> ReadLog:
     segments.sort(key=lambda segment: (segment.position, segment.read_at, segment.group))
-    records: list[Any] = []
-    reached, has_gap, context = 0, False, None
+    first, has_gap = segments[0], False
+    context = next((segment.context for segment in reversed(segments) if segment.context), None)
+    if first.kind == "lines":
+        segments, has_gap = _chain(segments)
+    records = decode(context) if context else []
     for segment in segments:
-        context = segment.context or context
-        # After a crash between a batch and its cursor, the next segment repeats the start of the last.
-        repeated = reached - segment.position if segment.kind == "lines" else 0
-        has_gap |= repeated < 0
-        if repeated < segment.count:
-            records += decode(segment.records)[max(repeated, 0) :]
-            reached = segment.position + segment.count
-    log = Log(segments[0].source, decode(context) + records if context else records)
-    return ReadLog(log, segments[0], max(segment.end or 0 for segment in segments), has_gap)
+        records += decode(segment.records)
+    return ReadLog(Log(first.source, records), first, segments[-1].end or 0, has_gap)
+
+
+def _chain(segments: list[Segment]) -> tuple[list[Segment], bool]:
+    """The segments that lead to the furthest one, and whether a link is lost.
+
+    After a crash between a batch and its cursor, or two runs at once, several start at the same place.
+    """
+    chain: list[Segment] = []
+    has_gap = False
+    for segment in sorted(segments, key=lambda segment: (segment.end, -segment.position), reverse=True):
+        if not chain or (segment.end or 0) <= chain[-1].position:
+            has_gap |= bool(chain) and segment.end != chain[-1].position
+            chain.append(segment)
+    return chain[::-1], has_gap or chain[-1].position > 0
 
 
 def _replaces(better: ReadLog, log: ReadLog) -> bool:

@@ -61,7 +61,8 @@ def _decode(block: memoryview | bytes, source: JsonLines) -> tuple[list[Record],
     """The records, the number of lines, and the reason for each line that was skipped."""
     with suppress(UnusableError, RecursionError, *_SHAPE_ERRORS):
         lines = lines_decoder(source.line)(block)
-        return [record for record in map(source.keep, lines) if record is not None], len(lines), []
+        kept = map(source.keep, source.thin(lines) if source.thin else lines)
+        return [record for record in kept if record is not None], len(lines), []
     records, count, faults = [], 0, []
     for line in bytes(block).split(b"\n"):
         try:

@@ -97,7 +97,7 @@ class Reader(NamedTuple):
         advanced = Cursor(
             cursor.log,
             stamp=found.stamp if read.reached_end else None,
-            position=cursor.position + len(read.records),
+            position=read.offset if read.records else cursor.position,
             offset=read.offset,
             head=head,
             tail=tail,

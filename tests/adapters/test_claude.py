@@ -209,3 +209,29 @@ def test_a_resume_that_adds_nothing_does_not_move_the_excess(machine):
     state = cost_state(**{SONNET: {"inputTokens": 1300, "outputTokens": 110}})
     machine.append(claude_path(), claude_answer(1), state, claude_prompt("2026-09-20T10:00:00Z"), state)
     assert machine.events("claude")["day"].to_list() == [date(2026, 9, 1)] * 2
+
+
+def test_a_usage_object_of_an_unknown_form_gives_the_same_row(machine):
+    steps = [{"type": "advisor_message", "model": HAIKU, "input_tokens": 70}]
+    usage = {"output_tokens_details": {"thinking_tokens": 30}, "speed": "fast", "iterations": steps}
+    usage |= {"server_tool_use": {"web_search_requests": 2}, "service_tier": "batch", "inference_geo": "us"}
+    for number, extra in enumerate(({}, {"audio": {"input_tokens": 4}})):
+        machine.append(claude_path(), claude_answer(number, read=9, write_5m=4, write_1h=6, usage=usage | extra))
+    rows = machine.events("claude").drop("event_id", "message_id", "request_id")
+    assert (rows.height, rows.unique().height) == (4, 2)
+
+
+def test_merging_an_answers_lines_changes_no_event(tmp_path):
+    total = cost_state(**{SONNET: {"inputTokens": 5000, "outputTokens": 900}})
+    lines = [
+        claude_answer(number, f"2026-09-01T10:00:{second}Z", output=output, tools=[f"Tool{second}"])
+        for number, second, output in ((1, 10, 1), (1, 12, 90), (1, 11, 1), (2, 31, 7), (2, 30, 7), (2, 35, 8))
+    ]
+    at_once, one_by_one = Machine(tmp_path / "a"), Machine(tmp_path / "b")
+    at_once.append(claude_path(), *lines, total)
+    for line in (*lines, total):
+        one_by_one.append(claude_path(), line)
+        one_by_one.events("claude")
+    events, expected = (machine.events("claude") for machine in (at_once, one_by_one))
+    assert events["output_tokens"].to_list() == [90, 8, 802]
+    assert events.equals(expected)

@@ -116,7 +116,8 @@ def test_a_new_warehouse_is_its_owners_alone(machine):
 
 def test_a_record_that_makes_the_adapter_fail_costs_no_other(machine, monkeypatch):
     monkeypatch.delenv("SPENDLAKE_DEBUG")
-    lines = (claude_answer(number, fresh={"total": 5} if number in (0, 6) else 1000) for number in range(10))
-    machine.append(claude_path(), *lines)
-    assert machine.events("claude")["input_tokens"].to_list() == [1000] * 8
+    usages = [codex_usage(1000, 0, number) for number in range(10)]
+    usages[0]["input_tokens"] = usages[6]["input_tokens"] = {"total": 5}
+    machine.append(codex_path(), *codex_start(), *map(codex_count, usages))
+    assert machine.events("codex")["input_tokens"].to_list() == [1000] * 8
     assert reasons(machine) == {"the adapter failed with TypeError": 2}

@@ -1,0 +1,85 @@
+"""The `usage` object of Anthropic's API. It is on a fifth of Claude Code's lines, so its usual form is typed."""
+
+from typing import Annotated
+
+from msgspec import Meta, Raw
+
+from adapters.kit import Numbers, Shape, UnusableError
+from adapters.kit.records import MAX_LABEL_LENGTH, log_decoder
+from warehouse.schema import MAX_COUNT
+
+_MAIN = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+_Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+_Label = Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
+
+
+class _Writes(Shape, forbid_unknown_fields=True):
+    ephemeral_5m_input_tokens: _Count = 0
+    ephemeral_1h_input_tokens: _Count = 0
+
+
+class _Details(Shape, forbid_unknown_fields=True):
+    thinking_tokens: _Count = 0
+
+
+class _ServerTools(Shape, forbid_unknown_fields=True):
+    web_search_requests: _Count = 0
+    web_fetch_requests: _Count = 0
+
+
+class Counts(Shape, forbid_unknown_fields=True):
+    input_tokens: _Count = 0
+    cache_read_input_tokens: _Count = 0
+    cache_creation_input_tokens: _Count = 0
+    output_tokens: _Count = 0
+    cache_creation: _Writes | None = None
+    output_tokens_details: _Details | None = None
+    server_tool_use: _ServerTools | None = None
+    service_tier: _Label | None = None
+    speed: _Label | None = None
+    inference_geo: _Label | None = None
+    type: _Label | None = None
+    model: _Label | None = None
+    """Only a step in `iterations` has a type and a model."""
+    iterations: "tuple[Counts, ...]" = ()
+    fallback_credit: None = None
+    as_logged: Numbers | None = None
+    """The whole object, if it has any other form."""
+
+    def is_empty(self) -> bool:
+        """As in a line that Claude Code made up, or a copy after a compaction, which zeroes only these four."""
+        return not (
+            self.output_tokens or self.input_tokens or self.cache_read_input_tokens or self.cache_creation_input_tokens
+        )
+
+
+_decode_usual = log_decoder(Counts | None)
+_decode_any = log_decoder(Numbers)
+
+
+def decode_usage(data: Raw) -> Counts | None:
+    try:
+        usual: Counts | None = _decode_usual(data)
+    except UnusableError:
+        numbers = _decode_any(data)
+        if numbers.keys().isdisjoint(_MAIN):
+            raise
+        counts = _known_part(numbers)
+        counts.as_logged = numbers
+        return counts
+    return usual
+
+
+def _known_part(numbers: Numbers) -> Counts:
+    def part(name: str, fields: tuple[str, ...]) -> list[int]:
+        return [numbers.count_in(name, field) for field in fields]
+
+    fresh, read, written, output = map(numbers.count, _MAIN)
+    return Counts(
+        *(fresh, read, written, output),
+        _Writes(*part("cache_creation", _Writes.__struct_fields__)),
+        _Details(*part("output_tokens_details", _Details.__struct_fields__)),
+        _ServerTools(*part("server_tool_use", _ServerTools.__struct_fields__)),
+        **{name: numbers.label(name) for name in ("service_tier", "speed", "inference_geo", "type", "model")},
+        iterations=tuple(map(_known_part, numbers.parts("iterations"))),
+    )
