@@ -154,7 +154,7 @@ def _key(reply: Reply) -> tuple[str | int | None, ...]:
 
 
 def _counts(usage: Numbers) -> tuple[int, ...]:
-    return tuple(int(usage.amount(name) or 0) for name in _COUNTS)
+    return tuple(map(usage.count, _COUNTS))
 
 
 def _started(session: str) -> int:

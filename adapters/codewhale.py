@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from adapters.formats.forked_totals import growth_beyond
 from adapters.formats.loose_time import moment
-from adapters.formats.token_parts import whole
 from adapters.kit import Adapter, Group, Host, LogFile, Numbers, Record, Shape, Snapshots, Usage
 
 _NOT_A_SESSION = "session_boot_owners.json"
@@ -19,14 +18,14 @@ class _Metadata(Shape):
     id: str
     updated_at: datetime
     created_at: datetime | None = None
-    message_count: float | None = None
-    total_tokens: float | None = None
+    message_count: int | None = None
+    total_tokens: int | None = None
     model: str | None = None
     model_provider: str | None = "deepseek"
     workspace: str | None = None
     cost: Numbers | None = None
     parent_session_id: str | None = None
-    forked_from_message_count: float | None = None
+    forked_from_message_count: int | None = None
 
 
 class _Session(Shape):
@@ -56,14 +55,14 @@ def read(file: LogFile) -> Iterator[Reading]:
             session.id,
             moment(session.updated_at),
             session.cost or Numbers(),
-            total_tokens=whole(session.total_tokens),
-            messages=whole(session.message_count),
+            total_tokens=session.total_tokens or 0,
+            messages=session.message_count or 0,
             model=session.model,
             provider=session.model_provider,
             cwd=session.workspace,
             parent=session.parent_session_id,
             forked_at=moment(session.created_at) if session.parent_session_id and session.created_at else None,
-            forked_messages=whole(session.forked_from_message_count),
+            forked_messages=session.forked_from_message_count or 0,
         )
         if reading.parent and (
             parent := file.sidecar(file.path.with_name(f"{Path(reading.parent).name}.json"), _Session)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from adapters.formats.token_parts import whole, without
+from adapters.formats.token_parts import without
 from adapters.kit import Adapter, Context, Group, Host, JsonLines, LogFile, Record, Shape, Usage
 
 _HOME = ".lingtai"
@@ -13,10 +13,10 @@ _HOME = ".lingtai"
 
 class _Line(Shape):
     ts: datetime
-    input: float
-    output: float
-    thinking: float | None = None
-    cached: float | None = None
+    input: int
+    output: int
+    thinking: int | None = None
+    cached: int | None = None
     model: str | None = None
     endpoint: str | None = None
     source: str | None = None
@@ -59,10 +59,10 @@ class Request(Record):
 def keep(line: _Line) -> Request:
     return Request(
         line.ts,
-        whole(line.input),
-        whole(line.output),
-        thinking=whole(line.thinking),
-        cached=whole(line.cached),
+        line.input,
+        line.output,
+        thinking=line.thinking or 0,
+        cached=line.cached or 0,
         model=line.model,
         is_proxied=bool(line.endpoint and "googleapis.com" not in line.endpoint),
         is_daemon=line.source == "daemon" or bool(line.run_id),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from adapters.formats.loose_time import LooseTime, moment
-from adapters.formats.token_parts import whole, without
+from adapters.formats.token_parts import without
 from adapters.kit import (
     Adapter,
     Context,
@@ -24,8 +24,8 @@ _SUBAGENTS = "subagent-transcripts"
 
 
 class _Extra(Shape, rename="camel"):
-    cache_creation_input_tokens: float | None = None
-    reasoning_tokens: float | None = None
+    cache_creation_input_tokens: int | None = None
+    reasoning_tokens: int | None = None
     costs_included: bool | None = None
 
 
@@ -106,8 +106,8 @@ def _call(call: _Call, usage: Numbers, answer: _Call, tool_index: int | None) ->
         usage,
         call.model,
         priced_as=call.metadata_model if call.metadata_model != call.model else None,
-        cache_write=whole((extras.anthropic or _Extra()).cache_creation_input_tokens),
-        reasoning=whole((extras.openai or _Extra()).reasoning_tokens),
+        cache_write=(extras.anthropic or _Extra()).cache_creation_input_tokens or 0,
+        reasoning=(extras.openai or _Extra()).reasoning_tokens or 0,
         is_included=bool(call.costs_included or (extras.mux or _Extra()).costs_included),
         tool_index=tool_index,
     )

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import date, datetime, time
 from pathlib import Path
 
-from adapters.formats.token_parts import whole
 from adapters.kit import Adapter, Context, Group, Host, JsonLines, LogFile, Record, Shape, Usage, from_milliseconds
 
 
@@ -19,8 +18,8 @@ class _Line(
     aws: _Envelope | None = None
     session_id: str | None = None
     model: str | None = None
-    input: float | None = None
-    output: float | None = None
+    input: int | None = None
+    output: int | None = None
     cost: float | None = None
 
 
@@ -49,7 +48,7 @@ def keep(line: _Line) -> Request | None:
     if not line.model or (line.input is None and line.output is None):
         return None
     milliseconds = line.aws.timestamp if line.aws else None
-    return Request(line.model, whole(line.input), whole(line.output), milliseconds, line.session_id, line.cost)
+    return Request(line.model, line.input or 0, line.output or 0, milliseconds, line.session_id, line.cost)
 
 
 def day_of(file: LogFile) -> Day | None:

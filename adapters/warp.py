@@ -7,7 +7,6 @@ from pathlib import Path
 
 from adapters.formats.forked_totals import growth_beyond
 from adapters.formats.loose_time import moment
-from adapters.formats.token_parts import whole
 from adapters.kit import Adapter, Group, Host, LogFile, Numbers, Record, Shape, Snapshots, Usage
 
 _CHARGES = ("input", "output", "input_cache_read", "input_cache_write", "platform", "web_search")
@@ -27,10 +26,10 @@ class _Query(Shape):
 
 class ModelTokens(Shape):
     model_id: str | None = None
-    total_tokens: float | None = None
-    warp_tokens: float | None = None
-    byok_tokens: float | None = None
-    custom_endpoint_tokens: float | None = None
+    total_tokens: int | None = None
+    warp_tokens: int | None = None
+    byok_tokens: int | None = None
+    custom_endpoint_tokens: int | None = None
 
 
 class Totals(Shape):
@@ -117,7 +116,7 @@ def _tokens(reading: Reading | None) -> Counter[str]:
     for model in (reading.totals.token_usage if reading else None) or ():
         # `total_tokens` is the old name of `warp_tokens`.
         by_warp = model.warp_tokens or model.total_tokens
-        tokens[model.model_id or ""] += sum(map(whole, (by_warp, model.byok_tokens, model.custom_endpoint_tokens)))
+        tokens[model.model_id or ""] += sum(filter(None, (by_warp, model.byok_tokens, model.custom_endpoint_tokens)))
     return tokens
 
 

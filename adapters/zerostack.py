@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from adapters.formats.token_parts import whole, without
+from adapters.formats.token_parts import without
 from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences
 
 
@@ -14,10 +14,10 @@ class _Session(Shape):
     id: str
     updated_at: datetime
     total_cost: float | None = None
-    total_input_tokens: float | None = None
-    total_output_tokens: float | None = None
-    total_cached_input_tokens: float | None = None
-    total_cache_creation_input_tokens: float | None = None
+    total_input_tokens: int | None = None
+    total_output_tokens: int | None = None
+    total_cached_input_tokens: int | None = None
+    total_cache_creation_input_tokens: int | None = None
     model: str | None = None
     provider: str | None = None
     working_dir: str | None = None
@@ -41,10 +41,10 @@ def read(file: LogFile) -> Iterator[Reading]:
     yield Reading(
         session.id,
         session.updated_at,
-        input=whole(session.total_input_tokens),
-        output=whole(session.total_output_tokens),
-        cache_read=whole(session.total_cached_input_tokens),
-        cache_write=whole(session.total_cache_creation_input_tokens),
+        input=session.total_input_tokens or 0,
+        output=session.total_output_tokens or 0,
+        cache_read=session.total_cached_input_tokens or 0,
+        cache_write=session.total_cache_creation_input_tokens or 0,
         cost=session.total_cost or 0.0,
         model=session.model,
         provider=session.provider,

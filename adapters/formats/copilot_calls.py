@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import zip_longest
 from typing import Literal, NamedTuple, Self
 
 from adapters.formats.checked_counts import require_counts
+from adapters.formats.loose_time import moment
 from adapters.kit import Numbers, Record, Usage
 
 Store = Literal["events", "table", "otel"]
@@ -76,7 +77,7 @@ class Call(Record):
 
     def __post_init__(self) -> None:
         require_counts(self.usage, optional=tuple(name for names in _NAMES[self.store] for name in names))
-        self.time = in_utc(self.time)
+        self.time = moment(self.time)
 
     @property
     def counts(self) -> Counts:
@@ -96,10 +97,6 @@ class Call(Record):
 class Request(NamedTuple):
     call: Call
     usage: Usage
-
-
-def in_utc(time: datetime) -> datetime:
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def requests(calls: Iterable[Call]) -> Iterator[Request]:

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Raw
 
 from adapters.formats.checked_counts import require_counts
-from adapters.formats.copilot_calls import Call, in_utc
+from adapters.formats.copilot_calls import Call
+from adapters.formats.loose_time import moment
 from adapters.kit import Context, LogFile, Numbers, Record, Shape
 from adapters.kit.records import log_decoder
 
@@ -48,7 +49,7 @@ class _Data(Shape, rename="camel"):
     new_model: str | None = None
     model: str | None = None
     agent_name: str | None = None
-    output_tokens: float | None = None
+    output_tokens: int | None = None
     usage: Raw = Raw(b"null")
     compaction_tokens_used: Numbers | None = None
     model_metrics: dict[str, _Metrics] | None = None
@@ -115,7 +116,7 @@ def keep(event: Event) -> Record | None:
     if not event.timestamp:
         raise ValueError("no time")
     data: _Data = log_decoder(_Data)(event.data)
-    time = in_utc(event.timestamp)
+    time = moment(event.timestamp)
     event.id = event.id or f"{event.type}/{time.isoformat()}"
     match event.type:
         case "session.start" | "session.resume":
@@ -126,7 +127,7 @@ def keep(event: Event) -> Record | None:
         case "subagent.started" if event.agent_id and data.agent_name:
             return Subagent(event.agent_id, data.agent_name)
         case "assistant.message" if data.output_tokens:
-            return Answer(event.id, time, int(data.output_tokens), data.model)
+            return Answer(event.id, time, data.output_tokens, data.model)
         case "session.usage_record":
             usage = _without_nulls(require_counts(log_decoder(Numbers)(data.usage), *_COUNTS[:2]))
             response = log_decoder(_Ids)(data.usage).api_call_id

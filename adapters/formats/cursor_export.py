@@ -1,9 +1,10 @@
 """The usage CSV of Cursor's dashboard. Imported only when there is one, as the spreadsheet reader is heavy."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, NamedTuple, TypeVar
 
+from adapters.formats.loose_time import moment
 from adapters.kit import LogFile, UnusableError
 from adapters.kit.spreadsheet import decimal_mark, is_day_first, parse_amount, parse_count, parse_time, read_rows
 
@@ -57,7 +58,7 @@ def _row(cells: dict[str, str], mark: str | None, day_first: bool | None) -> Row
     kind = cells.get("kind", "")
     is_covered = any(word in f"{kind} {cells.get('cost', '')}".lower() for word in _NOT_CHARGED)
     return Row(
-        time.replace(tzinfo=time.tzinfo or UTC),
+        moment(time),
         cells["model"],
         counts,
         includes_input,

@@ -1,4 +1,4 @@
-"""Counts that logs give only roughly: as a float, as a text's length, or with a part that may be included."""
+"""Counts that logs give only roughly: as a text's length, or with a part that may be included."""
 
 _CHARACTERS_PER_TOKEN = 4
 
@@ -10,8 +10,3 @@ def estimate_tokens(characters: int) -> int:
 def without(count: int, part: int) -> int:
     """A count that is smaller than its part was logged without it."""
     return count - part if count >= part else count
-
-
-def whole(number: float | None) -> int:
-    """JSON has one kind of number, so a count may be logged as `120.0`. A missing one is 0."""
-    return int(number or 0)

@@ -6,7 +6,6 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from adapters.formats.file_uri import folder_of
-from adapters.formats.token_parts import whole
 from adapters.kit import LogFile, Record, Shape
 
 _WHOLE, _SET, _PUSH = 0, 1, 2
@@ -17,8 +16,8 @@ _FIELDS = ("timestamp", "modelId", "promptTokens", "completionTokens", "copilotC
 class _Metadata(Shape, rename="camel"):
     response_id: str | None = None
     resolved_model: str | None = None
-    prompt_tokens: float | None = None
-    output_tokens: float | None = None
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
 
 
 class _Result(Shape):
@@ -29,8 +28,8 @@ class _Request(Shape, rename="camel"):
     request_id: str
     timestamp: float | None = None
     model_id: str | None = None
-    prompt_tokens: float | None = None
-    completion_tokens: float | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
     copilot_credits: float | None = None
     result: _Result | None = None
 
@@ -80,11 +79,11 @@ def read(file: LogFile) -> Iterator[Turn]:
     cwd = folder_of(workspace.folder or (workspace.workspace or "").removesuffix(".code-workspace")) or None
     for request in file.each(listed, _Request):
         metadata = (request.result and request.result.metadata) or _Metadata()
-        prompt = whole(request.prompt_tokens or metadata.prompt_tokens)
-        output = max(whole(request.completion_tokens), whole(metadata.output_tokens))
+        prompt = request.prompt_tokens or metadata.prompt_tokens or 0
+        output = max(request.completion_tokens or 0, metadata.output_tokens or 0)
         if prompt or output or request.copilot_credits:
             model = metadata.resolved_model or (request.model_id or "").removeprefix("copilot/") or None
-            session, time = chat.session_id or file.path.stem, whole(request.timestamp or chat.creation_date)
+            session, time = chat.session_id or file.path.stem, int(request.timestamp or chat.creation_date or 0)
             credits, response = request.copilot_credits or None, metadata.response_id
             yield Turn(session, request.request_id, time, prompt, output, credits, model, response, cwd)
 
