@@ -134,6 +134,11 @@ def sums(events):
     return {name.removesuffix("_tokens"): total for name in TOKEN_COLUMNS if (total := events[name].sum())}
 
 
+def by_day(events, *columns):
+    """Each event as its day and the given columns."""
+    return [(str(day), *values) for day, *values in events.select("day", *columns).rows()]
+
+
 def file_versions(warehouse, folder=""):
     """For each Parquet file, what changes when it is replaced."""
     files = (warehouse / folder).rglob("*.parquet")

@@ -1,6 +1,6 @@
 """Sessions and messages as OpenCode and Kilo's CLI write them."""
 
-from tests.adapters.rows import put
+from tests.adapters.databases import put
 from tests.support import CANARY
 
 NOON = 1_788_264_000_000  # 2026-09-01T12:00:00Z

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from tests.adapters.databases import put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 MARCH_15, DAY = 1_773_568_800, 86_400
 USAGE = {1: 1020, 2: 1000, 3: 300, 4: 50, 5: 8000, 9: 200, 10: 100}

@@ -4,8 +4,8 @@ from datetime import date
 import pytest
 
 from tests.adapters.cline_family import NOON, entry, said
+from tests.adapters.databases import put
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
 from tests.support import CANARY, sums
 
 SESSION = f"{NOON}_abcde"

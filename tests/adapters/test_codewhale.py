@@ -1,6 +1,5 @@
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 
 def save(machine, id, day, messages, cost, subagents=0.0, root=".codewhale", **others):

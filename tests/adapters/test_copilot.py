@@ -2,8 +2,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from tests.adapters.databases import put
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
 from tests.support import CANARY, sums
 
 EVENTS = ".copilot/session-state/s1/events.jsonl"

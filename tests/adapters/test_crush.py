@@ -1,9 +1,8 @@
 import pytest
 
+from tests.adapters.databases import put, put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 SESSIONS = "id, parent_session_id, title, prompt_tokens, completion_tokens, cost, updated_at"
 MESSAGES = "id, session_id, role, parts, model, provider, created_at"

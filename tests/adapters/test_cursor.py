@@ -3,9 +3,9 @@ import json
 import pytest
 
 from pipeline import build
+from tests.adapters.databases import put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 HEADER = (
     "Date,Kind,Model,Max Mode,Input (w/ Cache Write),Input (w/o Cache Write),Cache Read,Output Tokens,Total Tokens,Cost"

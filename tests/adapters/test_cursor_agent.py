@@ -1,8 +1,8 @@
 import os
 
+from tests.adapters.databases import put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 PROJECT = ".cursor/projects/work-my-shop"
 TRANSCRIPT = f"{PROJECT}/agent-transcripts/chat-1/chat-1.jsonl"

@@ -1,7 +1,7 @@
 from datetime import date
 
+from tests.adapters.databases import put
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
 from tests.support import CANARY, sums
 
 CLI = ".local/share/devin/cli"

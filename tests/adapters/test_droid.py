@@ -1,8 +1,7 @@
 import pytest
 
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 FOLDER = ".factory/sessions/-work-shop"
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from tests.adapters.databases import put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 COLUMNS = "conversation_id, title, workspace_id, context, created_at, updated_at"
 SYSTEM = f"{CANARY}\n<current_working_directory>/work/shop</current_working_directory>\n{CANARY}"

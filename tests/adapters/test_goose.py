@@ -3,10 +3,9 @@ import os
 
 import pytest
 
+from tests.adapters.databases import put, put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 FOLDER = ".local/share/goose/sessions"
 AMOUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cost")

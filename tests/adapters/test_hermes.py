@@ -1,9 +1,8 @@
 import pytest
 
+from tests.adapters.databases import put, put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 COUNTS = "input_tokens, output_tokens, reasoning_tokens, cache_read_tokens, cache_write_tokens"
 SESSIONS = f"id, model, started_at, parent_session_id, cwd, git_branch, system_prompt, estimated_cost_usd, {COUNTS}"

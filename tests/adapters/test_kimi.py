@@ -1,8 +1,7 @@
 from hashlib import md5
 
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 MARCH_15 = 1773568800
 SESSIONS = f".kimi/sessions/{md5(b'/work/shop').hexdigest()}"

@@ -1,8 +1,7 @@
 import pytest
 
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 MARCH_15, DAY = 1773568800000, 86400000
 SESSIONS = ".kimi-code/sessions/wd_shop_0a1b"

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from tests.adapters.databases import put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 MARCH_15, DAY = 1_773_568_800_000, 86_400_000
 STORAGE = ".config/Kiro/User/globalStorage/kiro.kiroagent"

@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 AGENT = "mistral-vibe"
 SESSIONS = ".vibe/logs/session"

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
+from tests.adapters.databases import put, put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 
 def reply(total, cached=0, output=20):

@@ -1,8 +1,7 @@
 import pytest
 
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 MARCH_15, DAY = 1_773_568_800_000, 86_400_000
 RUNS = ".config/Open Design/namespaces/default/data/runs"

@@ -3,10 +3,10 @@ import json
 import pytest
 import zstandard
 
+from tests.adapters.databases import put_rows
 from tests.adapters.pi_entries import PROMPT, header, reply
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import sums
+from tests.support import by_day, sums
 
 SESSIONS = ".openclaw/agents/main/sessions"
 DATABASE = ".openclaw/agents/main/agent/openclaw-agent.sqlite"

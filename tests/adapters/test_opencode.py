@@ -2,9 +2,9 @@ from datetime import date
 
 import pytest
 
+from tests.adapters.databases import put
 from tests.adapters.opencode_family import NOON, answer, parts, session, tokens
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
 from tests.support import CANARY, sums
 
 DATA = ".local/share/opencode"

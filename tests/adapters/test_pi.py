@@ -2,8 +2,7 @@ import pytest
 
 from tests.adapters.pi_entries import PROMPT, entry, header, reply, usage
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 FOLDER = ".pi/agent/sessions/--work-shop--"
 LOG = f"{FOLDER}/2026-03-15T09-00-00-000Z_s1.jsonl"

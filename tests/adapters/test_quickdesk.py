@@ -1,6 +1,5 @@
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day
-from tests.support import CANARY, sums
+from tests.support import CANARY, by_day, sums
 
 MARCH_15 = 1_773_568_800_000
 METRICS = "metrics/metrics-2026-03-15.jsonl"

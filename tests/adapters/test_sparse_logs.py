@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from tests.adapters.rows import put
+from tests.adapters.databases import put
 from tests.support import sums
 
 TIME, MILLISECONDS, DAY = "2026-03-15T10:00:00Z", 1_773_568_800_000, date(2026, 3, 15)

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from tests.adapters.databases import put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 LINUX = ".local/state/warp-terminal"
 COLUMNS = "conversation_id, conversation_data, last_modified_at, summary"

@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
+from tests.adapters.databases import put
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
 from tests.support import CANARY, sums
 
 STORE = ".zcode/cli/db/db.sqlite"

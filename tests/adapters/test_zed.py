@@ -3,10 +3,9 @@ import json
 import pytest
 import zstandard
 
+from tests.adapters.databases import put, put_rows
 from tests.adapters.promises import keeps_promises
-from tests.adapters.rows import put
-from tests.adapters.tables import by_day, put_rows
-from tests.support import CANARY, Machine, sums
+from tests.support import CANARY, Machine, by_day, sums
 
 DATABASE = ".local/share/zed/threads/threads.db"
 COLUMNS = "id, summary, updated_at, data_type, data, parent_id, folder_paths"
