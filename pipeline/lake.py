@@ -52,6 +52,9 @@ class Lake:
         """What the last build recorded. Raises if the warehouse has a newer format."""
         return read_descriptor(self.store)
 
+    def refuse_newer_format(self) -> None:
+        _ = self.descriptor
+
     @property
     def is_private(self) -> bool:
         """The warehouse in the default place is this machine's, under whatever name it goes."""

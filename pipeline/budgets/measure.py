@@ -9,6 +9,7 @@ from pipeline.budgets.definitions import Budget
 from pipeline.budgets.status import LEVELS, BudgetStatus, percent_used, threshold_reached
 from pipeline.budgets.windows import Window, window
 from pipeline.lake import Lake
+from pipeline.money import round_usd
 from pipeline.query.periods import DAY, day_start
 from pipeline.query.selection import Query, caveats, collect, select, summarize
 from warehouse.scan import sum_usd
@@ -55,7 +56,7 @@ def measure(lake: Lake, budget: Budget, now: datetime) -> BudgetStatus:
         resets_at=span.resets_at,
         budget_usd=budget.budget_usd,
         spent_usd=spent,
-        remaining_usd=max(round(budget.budget_usd - spent, 10), 0.0),
+        remaining_usd=max(round_usd(budget.budget_usd - spent), 0.0),
         utilization_pct=percent,
         level=LEVELS[threshold_reached(percent)],
         threshold_pct=threshold_reached(percent),

@@ -95,7 +95,7 @@ def _request(options: dict[str, Any]) -> Request:
     from pipeline.settings.model import time_zone
 
     lake = open_lake()
-    _ = lake.descriptor  # Refuses a newer format.
+    lake.refuse_newer_format()
     zone = None
     if (typed_zone := options.pop("timezone")) is not None:
         try:

@@ -13,8 +13,8 @@ from pipeline.dashboard.sums import Sums
 from pipeline.dashboard.timeline import SPLITS, dearest
 from pipeline.dashboard.view import View, view
 from pipeline.lake import Lake
+from pipeline.money import add_usd
 from pipeline.query.dimensions import NONE
-from pipeline.query.doubts import add_usd
 from pipeline.query.periods import Period
 from pipeline.query.selection import Query, root_session, select
 from pipeline.reports.plans import PlanMonth, plans

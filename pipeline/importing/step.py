@@ -29,7 +29,7 @@ class ImportReport(msgspec.Struct):
 
 
 def import_file(lake: Lake, path: Path) -> ImportReport:
-    _ = lake.descriptor  # Refuses a newer format.
+    lake.refuse_newer_format()
     report = ImportReport(Counter(), 0)
     with tempfile.TemporaryFile() as spool:
         places: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)

@@ -6,6 +6,7 @@ import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
+from pipeline.money import add_usd
 from pipeline.prices.pricer import active_version, load_pricer
 from pipeline.prices.shelf import Shelf
 from pricing_tables.versions import bundled
@@ -63,7 +64,7 @@ def diff_versions(lake: Lake, before: str, after: str) -> PriceDiff:
         )
         moved.append(costs.filter(pl.col("before").ne_missing(pl.col("after"))))
     moves = _by_month_and_model(pl.concat(moved), lake.zone.key) if moved else []
-    return PriceDiff(before, after, count, round(sum(move.change_usd for move in moves), 10), moves)
+    return PriceDiff(before, after, count, add_usd(move.change_usd for move in moves), moves)
 
 
 def _by_month_and_model(costs: pl.DataFrame, zone: str) -> list[Move]:

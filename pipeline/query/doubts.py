@@ -1,11 +1,11 @@
 """What a total leaves out or guesses."""
 
 from collections.abc import Iterable
-from math import fsum
 from typing import NamedTuple
 
 import msgspec
 
+from pipeline.money import add_usd
 from pipeline.text import counted, usd
 
 _MODELS_NAMED = 5
@@ -74,11 +74,6 @@ def gather(doubts: Iterable[Doubt]) -> Caveats:
         approximate_rate_usd=add_usd(row.cost_usd for row in approximate),
         approximate_rate_models=_models(approximate),
     )
-
-
-def add_usd(amounts: Iterable[float | None]) -> float:
-    """The sum of those that are priced."""
-    return round(fsum(amount or 0 for amount in amounts), 10)
 
 
 def _models(rows: list[Doubt]) -> list[str]:

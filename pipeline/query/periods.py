@@ -11,7 +11,6 @@ import msgspec
 from warehouse.errors import SpendlakeError
 
 DAY = timedelta(days=1)
-DATE_FORMS = "2026-09-01 or 20260901"
 PERIOD_FORMS = (
     "a date (2026-09-01 or 20260901), a month (2026-09), a year (2026), the last days or weeks (7d, 4w), "
     "today, yesterday, this-week, last-week, this-month, last-month, this-year, last-year, all, "
@@ -94,12 +93,6 @@ def today_in(zone: ZoneInfo) -> date:
 def day_start(day: date, zone: ZoneInfo) -> datetime:
     """The first moment of a local date, in UTC."""
     return datetime.combine(day, time(), zone).astimezone(UTC)
-
-
-def parse_date(text: str) -> date:
-    if day := _date(text.strip()):
-        return day
-    raise SpendlakeError(f"{text!r} is not a date. Write it as {DATE_FORMS}.")
 
 
 def parse_period(text: str, today: date) -> Period:

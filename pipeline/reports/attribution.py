@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from pipeline.money import add_usd
 from pipeline.query.selection import collect
 
 PARTS = ("volume", "model_mix", "cache", "price")
@@ -38,10 +39,7 @@ def attribute(before: pl.LazyFrame, after: pl.LazyFrame) -> dict[str, float]:
     earlier, later = _by_model(before), _by_model(after)
     steps = [_steps(_of_kind(earlier, classes), _of_kind(later, classes)) for classes in _KINDS]
     steps.append([fsum(earlier["unsplit_usd"]), *[fsum(later["unsplit_usd"])] * len(PARTS)])
-    return {
-        name: round(fsum(costs[index + 1] - costs[index] for costs in steps), 10) + 0.0
-        for index, name in enumerate(PARTS)
-    }
+    return {name: add_usd(costs[index + 1] - costs[index] for costs in steps) for index, name in enumerate(PARTS)}
 
 
 def _by_model(events: pl.LazyFrame) -> pl.DataFrame:

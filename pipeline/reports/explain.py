@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
+from pipeline.money import round_usd
 from pipeline.query.periods import Period, today_in
 from pipeline.query.selection import OUTPUT_TOKENS, PROMPT_TOKENS, Query, caveats, collect, is_in, root_session, select
 from pipeline.reports.answer import Answer, terms
@@ -100,7 +101,7 @@ def explain(lake: Lake, query: Query, against: Period | None = None) -> Explanat
         against=against,
         before=earlier,
         after=later,
-        change_usd=round((later.cost_usd or 0.0) - (earlier.cost_usd or 0.0), 10),
+        change_usd=round_usd((later.cost_usd or 0.0) - (earlier.cost_usd or 0.0)),
         parts=attribute(before, after),
         dearest_session=next(_session_drivers(sessions.filter(pl.col("cost_usd") > 0).top_k(1, by="cost_usd")), None),
         sessions=list(_session_drivers(_largest(sessions))),

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
-from pipeline.query.doubts import add_usd
+from pipeline.money import add_usd, round_usd
 from pipeline.query.periods import DAY, Period, day_start
 from pipeline.query.selection import MAIN_PROJECT, Query, caveats, collect, is_in, root_session, select
 from pipeline.reports.answer import Answer, terms
@@ -74,7 +74,7 @@ def trend(lake: Lake, query: Query, now: datetime | None = None) -> Trend:
 
     def burn(period: Period, unelapsed: float = 0) -> float:
         """Days before the first use do not count, and less than a day says too little."""
-        return round(spent(period) / max((period.within(Period(first_use)).days or 0) - unelapsed, 1), 10)
+        return round_usd(spent(period) / max((period.within(Period(first_use)).days or 0) - unelapsed, 1))
 
     week, month = Period.last_days(BURN_DAYS, as_of), Period.of_month(as_of)
     rate = burn(week, 1 - elapsed_today)
@@ -94,7 +94,7 @@ def trend(lake: Lake, query: Query, now: datetime | None = None) -> Trend:
         previous_burn_usd_per_day=None if first_use in week else burn(week.previous()),
         month=str(month),
         month_to_date_usd=spent(month),
-        projected_month_usd=round(spent(month) + rate * days_left, 10),
+        projected_month_usd=round_usd(spent(month) + rate * days_left),
         previous_month_usd=spent(month.previous()),
         unusual_days=[UnusualDay(*row) for row in _unusual(days.filter(is_in(query.period))).iter_rows()],
         unusual_sessions=[UnusualSession(*row) for row in _unusual(collect(sessions)).iter_rows()],

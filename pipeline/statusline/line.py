@@ -10,7 +10,7 @@ from pipeline import budgets
 from pipeline.budgets.status import percent_used
 from pipeline.budgets.windows import window
 from pipeline.lake import Lake
-from pipeline.query.doubts import add_usd
+from pipeline.money import add_usd
 from pipeline.reports.figures import duration
 from pipeline.statusline.session_state import SessionState
 from pipeline.statusline.snapshot import KEY, Amount, Snapshot, coverage

@@ -79,7 +79,7 @@ def _parse_limit(text: str | None) -> int | Literal["max"] | None:
 def _show(page: sheets.Page, blocks: list[Block], zone: ZoneInfo) -> None:
     from msgspec.structs import asdict
 
-    from pipeline.query.doubts import add_usd
+    from pipeline.money import add_usd
     from pipeline.reports.figures import compact, duration
 
     counts = [

@@ -24,7 +24,7 @@ def command(task: str, model: str, result: Result, output_format: str) -> None:
     from pipeline.reports import outcomes
 
     lake = open_lake()
-    _ = lake.descriptor  # Refuses a newer format.
+    lake.refuse_newer_format()
     recorded = outcomes.record(lake.store, task, model, result)
     new = recorded[-1]
     alike = [other for other in recorded if (other.task.casefold(), other.model) == (new.task.casefold(), new.model)]

@@ -4,7 +4,8 @@ import msgspec
 import polars as pl
 
 from pipeline.lake import Lake
-from pipeline.query.doubts import Caveats, add_usd
+from pipeline.money import add_usd
+from pipeline.query.doubts import Caveats
 from pipeline.query.selection import CACHE_WRITES, OUTPUT_TOKENS, Query, caveats, collect, matches, select, summarize
 from pipeline.reports.ccusage.usage import Tokens, iso_time
 from warehouse.errors import SpendlakeError

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from pipeline.lake import Lake
+from pipeline.money import add_usd
 from pipeline.query.dimensions import NONE
-from pipeline.query.doubts import Caveats, add_usd, gather
+from pipeline.query.doubts import Caveats, gather
 from pipeline.query.periods import DAY, Period
 from pipeline.query.question import Query
 from pipeline.reports.ccusage import day_cache
