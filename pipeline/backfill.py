@@ -16,7 +16,7 @@ from warehouse.schema import PRICED_EVENTS, TOKEN_COLUMNS
 
 class Totals(msgspec.Struct, frozen=True):
     events: int = 0
-    tokens: int = 0
+    tokens: int = msgspec.field(default=0, name="total_tokens")
     cost_usd: float | None = None
     tokens_by_class: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(TOKEN_COLUMNS, 0))
     """A new mapping can move tokens and leave their sum."""

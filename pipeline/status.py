@@ -22,7 +22,7 @@ from warehouse.schema import EVENTS, MONTHLY
 
 
 class AgentInfo(msgspec.Struct):
-    id: str
+    agent: str
     title: str
     evidence: str
     measures: str

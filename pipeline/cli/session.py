@@ -9,7 +9,7 @@ import click
 if TYPE_CHECKING:
     from pipeline.lake import Lake
 
-agent_option = click.option("--agent", "agents", multiple=True, metavar="AGENT", help="Only this agent. Repeatable.")
+agent_option = click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent. Repeatable.")
 no_refresh_option = click.option("--no-refresh", is_flag=True, help="Use the tables as they are, and read no logs.")
 
 
@@ -34,7 +34,7 @@ def open_tables(*, refresh: bool) -> Lake:
     from pipeline import build
 
     lake = open_lake()
-    _ = lake.descriptor  # Refuses a newer format.
+    lake.refuse_newer_format()
     if refresh or lake.is_sample:
         build.refresh(lake)
     return lake

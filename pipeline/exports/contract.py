@@ -47,7 +47,7 @@ class ModelGroup(Group):
 
 
 class Session(Spend):
-    session_id: str
+    session: str
     agent: str
 
 

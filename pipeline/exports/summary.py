@@ -10,6 +10,7 @@ import polars as pl
 from pipeline import budgets, build
 from pipeline.exports.contract import Git, Group, ModelGroup, Peer, Peers, Session, Spend, Summary, Tokens
 from pipeline.lake import Lake
+from pipeline.money import add_usd
 from pipeline.query.periods import Period
 from pipeline.query.selection import Query, caveats, select, summarize
 from pipeline.team.peers import peer_statuses
@@ -56,7 +57,7 @@ def build_summary(
         today=spend_in(Period.of_day(today)),
         this_month=spend_in(Period.of_month(today)),
         sessions=sessions.height,
-        top_session=Session(session_id=top["session"], agent=top["agent"], **_spend(top)) if top else None,
+        top_session=Session(session=top["session"], agent=top["agent"], **_spend(top)) if top else None,
         by_agent=[Group(**row) for row in groups("agent")],
         by_model=[ModelGroup(**row) for row in groups("model", "tier")],
         by_tier=[Group(**row) for row in groups("tier")],
@@ -66,7 +67,7 @@ def build_summary(
         budgets=cut("budgets", budgets.statuses(lake, now)),
         peers=Peers(
             count=len(peers),
-            day_usd=round(sum(peer.day_usd or 0 for peer in peers), 10),
+            day_usd=add_usd(peer.day_usd for peer in peers),
             week_events=sum(peer.week_events for peer in peers),
             over_threshold=sum(peer.over_threshold for peer in peers),
             silent=sum(peer.is_silent for peer in peers),

@@ -27,7 +27,7 @@ def markdown(summary: Summary) -> str:
     span = f" from {summary.first_day} to {summary.last_day}" if summary.first_day else ""
     sentences = [f"{counted(total.events, 'request')} in {counted(summary.sessions, 'session')}{span}."]
     if top:
-        sentences.append(f"The dearest session is {top.session_id} ({top.agent}), at {usd(top.cost_usd)}.")
+        sentences.append(f"The dearest session is {top.session} ({top.agent}), at {usd(top.cost_usd)}.")
     blocks = [f"# {_title(summary)}", markdown_safe(" ".join(sentences)), _spend_table("Period", _periods(summary))]
     blocks += map(markdown_safe, _notes(summary))
     if summary.budgets:

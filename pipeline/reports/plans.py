@@ -8,7 +8,7 @@ import polars as pl
 
 import adapters
 from pipeline.lake import Lake
-from pipeline.query.doubts import add_usd
+from pipeline.money import add_usd, round_usd
 from pipeline.query.periods import DAY, Period, today_in
 from pipeline.query.selection import Query, caveats, collect, select, summarize
 from pipeline.reports.answer import Answer, terms
@@ -29,7 +29,7 @@ class PlanMonth(msgspec.Struct, kw_only=True):
     """For the days of the month that both the plan and the query cover."""
     cost_usd: float | None
     """The API-equivalent cost of the use on the subscription."""
-    saved_usd: float | None
+    savings_usd: float | None
     """Negative where the API would have been cheaper."""
     times_fee: float | None
     marginal_usd: float
@@ -44,7 +44,7 @@ class PlansReport(Answer, kw_only=True):
     rows: list[PlanMonth]
     fee_usd: float
     cost_usd: float
-    saved_usd: float
+    savings_usd: float
     first_day: date | None
     """Of the use that the warehouse has for these rows' people and agents."""
 
@@ -73,14 +73,14 @@ def plans(lake: Lake, query: Query, today: date | None = None) -> PlansReport:
                 plan=" + ".join(fees[key]) if key in fees else None,
                 fee_usd=fee,
                 cost_usd=cost,
-                saved_usd=None if fee is None or cost is None else round(cost - fee, 10),
+                savings_usd=None if fee is None or cost is None else round_usd(cost - fee),
                 times_fee=cost / fee if fee and cost is not None else None,
                 marginal_usd=billed.get("marginal_usd") or 0.0,
                 events=covered.get("events", 0),
                 is_current=key[0] == f"{today:%Y-%m}",
             )
         )
-    paid = [row for row in rows if row.saved_usd is not None]
+    paid = [row for row in rows if row.savings_usd is not None]
     fee_usd, cost_usd = add_usd(row.fee_usd for row in paid), add_usd(row.cost_usd for row in paid)
     return PlansReport(
         **terms(lake, query),
@@ -88,7 +88,7 @@ def plans(lake: Lake, query: Query, today: date | None = None) -> PlansReport:
         rows=rows,
         fee_usd=fee_usd,
         cost_usd=cost_usd,
-        saved_usd=round(cost_usd - fee_usd, 10),
+        savings_usd=round_usd(cost_usd - fee_usd),
         first_day=min(filter(None, (first_use.get((row.person, row.agent)) for row in paid)), default=None),
     )
 

@@ -74,7 +74,7 @@ def test_dates_bound_the_days_that_are_rebuilt(machine):
     machine.append(claude_path(), claude_answer(1), claude_answer(2, "2026-10-02T10:00:00Z"))
     machine.refresh()
     (machine.warehouse / "events/day=2026-10-02/agent=claude/data.parquet").unlink()
-    arguments = ("backfill", "--agent", "claude", "--format", "json", "--since", "2026-10-01", "--until", "2026-10-31")
+    arguments = ("backfill", "--agent", "claude", "--format", "json", "--period", "2026-10")
     assert json.loads(machine.cli(*arguments).stdout)["days_rewritten"] == 1
     assert machine.table("events").height == 2
-    assert "is after" in machine.cli("backfill", "--since", "2026-10-02", "--until", "2026-10-01", code=2).stderr
+    assert "before it begins" in machine.cli("backfill", "-s", "2026-10-02", "-u", "2026-10-01", code=2).stderr

@@ -1,8 +1,15 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from pipeline.cli import output
 from pipeline.cli.session import open_lake
 from pipeline.text import printable
+
+if TYPE_CHECKING:
+    from pipeline.status import AgentInfo
 
 _EVIDENCE = (
     "Evidence: billed was matched against a recorded bill, source was written from the agent's code, and readers is "
@@ -20,25 +27,29 @@ def command(ids: tuple[str, ...], output_format: str) -> None:
 
     lake = open_lake()
     chosen = known_agents(lake, ids)
-    agents = [agent for agent in describe_agents(lake) if not chosen or agent.id in chosen]
+    agents = [info for info in describe_agents(lake) if not chosen or info.agent in chosen]
     if output_format == "json":
-        return output.print_json(agents)
-    if not chosen:
-        rows = [
-            (a.id, ("yes" if a.enabled else "off") if a.found else "", a.evidence, f"{a.measures}. Misses: {a.misses}.")
-            for a in agents
-        ]
-        output.print_table(["id", "found", "evidence", "measures"], rows)
+        output.print_json(agents)
+    elif chosen:
+        for info in agents:
+            _describe(info)
+    else:
+        output.print_table(["id", "found", "evidence", "measures"], map(_row, agents))
         output.say()
-        return output.say(_EVIDENCE)
-    for agent in agents:
-        output.say(
-            f"{agent.title} ({agent.id}): {'found' if agent.found else 'not found'}. Evidence: {agent.evidence}."
-        )
-        output.say(f"Measures: {agent.measures}.")
-        output.say(f"Misses: {agent.misses}.")
-        if not agent.enabled:
-            reason = f"{agent.opt_in.rstrip('.')}. " if agent.opt_in else ""
-            output.say(f"Off: {reason}To read it, set `enabled = true` under [agents.{agent.id}].")
-        output.say(f"Looks in these places, or in {agent.variable}:")
-        click.echo("".join(f"  {printable(path)}\n" for path in agent.paths))
+        output.say(_EVIDENCE)
+
+
+def _row(info: AgentInfo) -> output.Row:
+    found = ("yes" if info.enabled else "off") if info.found else ""
+    return info.agent, found, info.evidence, f"{info.measures}. Misses: {info.misses}."
+
+
+def _describe(info: AgentInfo) -> None:
+    output.say(f"{info.title} ({info.agent}): {'found' if info.found else 'not found'}. Evidence: {info.evidence}.")
+    output.say(f"Measures: {info.measures}.")
+    output.say(f"Misses: {info.misses}.")
+    if not info.enabled:
+        reason = f"{info.opt_in.rstrip('.')}. " if info.opt_in else ""
+        output.say(f"Off: {reason}To read it, set `enabled = true` under [agents.{info.agent}].")
+    output.say(f"Looks in these places, or in {info.variable}:")
+    click.echo("".join(f"  {printable(path)}\n" for path in info.paths))

@@ -21,11 +21,14 @@ _MEASURES: dict[str, Callable[[Totals], str]] = {
 
 @click.command("backfill", short_help="Rebuild the tables from raw/, and show what moved.")
 @agent_option
-@click.option("--since", metavar="DATE", help="The first UTC day to rebuild.")
-@click.option("--until", metavar="DATE", help="The last UTC day to rebuild.")
+@click.option("--period", metavar="PERIOD", help="The UTC days to rebuild, such as 7d or 2026-09.")
+@click.option("-s", "--since", metavar="DATE", help="The first UTC day to rebuild.")
+@click.option("-u", "--until", metavar="DATE", help="The last UTC day to rebuild.")
 @click.option("--dry-run", is_flag=True, help="Show what would move, and change nothing.")
 @output.format_option("table", "json")
-def command(agents: tuple[str, ...], since: str | None, until: str | None, dry_run: bool, output_format: str) -> None:
+def command(
+    agents: tuple[str, ...], period: str | None, since: str | None, until: str | None, dry_run: bool, output_format: str
+) -> None:
     """Rebuild the tables from raw/, after an adapter has changed or a table was damaged.
 
     The logs are not needed. Those that still exist are read again if the adapter's extraction changed.
@@ -34,12 +37,10 @@ def command(agents: tuple[str, ...], since: str | None, until: str | None, dry_r
 
     from pipeline.backfill import backfill
     from pipeline.build import known_agents
-    from pipeline.query.periods import parse_period
+    from pipeline.query.periods import resolve_period
 
-    lake, today = open_lake(), datetime.now(UTC).date()
-    first = parse_period(since, today).since if since else None
-    last = parse_period(until, today).until if until else None
-    report = backfill(lake, known_agents(lake, agents), first, last, dry_run=dry_run)
+    lake, days = open_lake(), resolve_period(datetime.now(UTC).date(), period, since, until)
+    report = backfill(lake, known_agents(lake, agents), days.since, days.until, dry_run=dry_run)
     return output.print_json(report) if output_format == "json" else _show(report)
 
 

@@ -2,13 +2,15 @@ from pathlib import Path
 
 import click
 
+from pipeline.cli import output
 from pipeline.cli.session import open_lake
 from pipeline.text import counted
 
 
 @click.command("import", short_help="Add canonical events from a JSONL, CSV or Parquet file.")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def command(file: Path) -> None:
+@output.format_option("table", "json")
+def command(file: Path, output_format: str) -> None:
     """Add the events in FILE, which is JSON Lines, a JSON array, CSV or Parquet.
 
     A row has the columns of `events`, of which agent, timestamp and one count or cost are needed. Importing a file
@@ -20,7 +22,9 @@ def command(file: Path) -> None:
         raise click.BadParameter("it must be a regular file, not a pipe.", param_hint="FILE")
     report = import_file(open_lake(), file)
     total = sum(report.rows.values())
-    if not total:
+    if output_format == "json":
+        output.print_json(report)
+    elif not total:
         click.echo("The file has no rows.")
     elif total == report.already_imported:
         click.echo(f"Nothing is new: the file's {counted(total, 'row')} had been imported before.")

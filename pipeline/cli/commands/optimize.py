@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _CSV_KEYS = (
     *("id", "title", "advised_model", "events", "sessions"),
-    *("cost_usd", "repriced_usd", "saving_usd", "marginal_saving_usd", "action"),
+    *("cost_usd", "repriced_usd", "savings_usd", "marginal_savings_usd", "action"),
 )
 
 
@@ -53,7 +53,7 @@ def _show(page: sheets.Page, advice: Advice) -> None:
     else:
         page.say(f"{found} in {usd(advice.cost_usd)} of use ({advice.period}).{overlap}")
     for finding in advice.findings:
-        page.say(f"{usd(finding.saving_usd)}: {finding.title}", *_evidence(finding), finding.action, headed=True)
+        page.say(f"{usd(finding.savings_usd)}: {finding.title}", *_evidence(finding), finding.action, headed=True)
     page.say(
         *(
             f"{model} is not advised, as most of its latest outcomes were not successes."
@@ -79,10 +79,10 @@ def _evidence(finding: Finding) -> list[str]:
     said = [
         f"{counted(finding.events, 'request')} in {counted(finding.sessions, 'session')} cost {usd(finding.cost_usd)}, "
         f"and would have cost {usd(finding.repriced_usd)} if {finding.assumption}.",
-        f"The session with most to save is {short_id(top.session)} ({usd(top.saving_usd)}).",
+        f"The session with most to save is {short_id(top.session)} ({usd(top.savings_usd)}).",
     ]
-    if not finding.marginal_saving_usd:
+    if not finding.marginal_savings_usd:
         said.append("It is all on a subscription, so this would spare its limits and lower no bill.")
-    elif usd(finding.marginal_saving_usd) != usd(finding.saving_usd):
-        said.append(f"{usd(finding.marginal_saving_usd)} of the saving is outside subscriptions.")
+    elif usd(finding.marginal_savings_usd) != usd(finding.savings_usd):
+        said.append(f"{usd(finding.marginal_savings_usd)} of the saving is outside subscriptions.")
     return said

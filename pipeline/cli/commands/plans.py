@@ -49,10 +49,10 @@ def _show(page: sheets.Page, found: PlansReport) -> None:
         sheets.name("plan", spare=1),
         sheets.Column("fee_usd", "fee", if_known),
         sheets.dollars("cost_usd", "at API prices"),
-        sheets.Column("saved_usd", "saved", if_known),
+        sheets.Column("savings_usd", "saved", if_known),
         sheets.Column("times_fee", "times fee", lambda times: "" if times is None else f"{times:,.1f}", spare=2),
     ]
-    is_summed = [row.saved_usd is not None for row in found.rows]
+    is_summed = [row.savings_usd is not None for row in found.rows]
     page.table(columns, map(asdict, found.rows), asdict(found) if any(is_summed) else None)
     notes = [f"{row.month} is not over, so its use may still grow." for row in found.rows if row.is_current][:1]
     first_month = next((row.month for row in found.rows if row.fee_usd is not None), "")

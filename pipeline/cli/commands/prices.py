@@ -132,7 +132,8 @@ def versions(output_format: str) -> None:
 
 @command.command()
 @click.option("--from", "sources", multiple=True, metavar="FILE|URL", help="Read this catalog instead. Repeatable.")
-def update(sources: tuple[str, ...]) -> None:
+@format_option("table", "json")
+def update(sources: tuple[str, ...], output_format: str) -> None:
     """Download the catalogs, and add a version with what changed.
 
     A past rate changes only where a source dates the change, and no model is dropped.
@@ -143,6 +144,9 @@ def update(sources: tuple[str, ...]) -> None:
     report = update_prices(lake, sources)
     if report.refused:
         log.warning("Left out for an impossible price: %s.", ", ".join(report.refused[:10]))
+    if output_format == "json":
+        print_json(report)
+        return
     if report.version == report.previous_version:
         say(f"No price changed. The newest version is still {report.version}.")
         return

@@ -24,7 +24,7 @@ _SESSIONS_NAMED = 3
 class SessionSaving(msgspec.Struct):
     session: str
     project: str | None
-    saving_usd: float
+    savings_usd: float
 
 
 class Finding(msgspec.Struct, kw_only=True):
@@ -37,8 +37,8 @@ class Finding(msgspec.Struct, kw_only=True):
     sessions: int
     cost_usd: float
     repriced_usd: float
-    saving_usd: float
-    marginal_saving_usd: float
+    savings_usd: float
+    marginal_savings_usd: float
     """The part of the saving that was outside subscriptions."""
     top_sessions: list[SessionSaving]
 
@@ -73,7 +73,7 @@ def optimize(lake: Lake, query: Query) -> Advice:
         **terms(lake, query),
         caveats=caveats(selected),
         cost_usd=total["cost_usd"] if total["events"] else 0.0,
-        findings=sorted(findings, key=lambda finding: -finding.saving_usd),
+        findings=sorted(findings, key=lambda finding: -finding.savings_usd),
         failing_models=failing,
         outcomes=outcomes.success_rates(recorded),
     )
@@ -119,7 +119,7 @@ def _price(scenario: Scenario, events: pl.DataFrame, pricer: Callable[[pl.DataFr
         sessions=sessions.height,
         cost_usd=_sum(rows, "cost_usd"),
         repriced_usd=_sum(rows, "repriced"),
-        saving_usd=saving,
-        marginal_saving_usd=_sum(rows.filter(billing_type="api"), "saving"),
+        savings_usd=saving,
+        marginal_savings_usd=_sum(rows.filter(billing_type="api"), "saving"),
         top_sessions=[SessionSaving(*row) for row in top.iter_rows()],
     )

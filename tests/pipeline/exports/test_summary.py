@@ -15,7 +15,7 @@ VERSION_1 = {
     "total today this_month sessions top_session by_agent by_model by_tier by_project unpriced_models "
     "estimated_token_events budgets peers git truncated",
     "ModelGroup": "name tier cost_usd marginal_usd events unpriced_events tokens",
-    "Session": "session_id agent cost_usd events",
+    "Session": "session agent cost_usd events",
     "Tokens": "input output reasoning cache_write cache_read total",
     "BudgetStatus": "name period cost scope set_at starts_at resets_at budget_usd spent_usd remaining_usd "
     "utilization_pct level threshold_pct runs_out_on events unpriced_events unpriced_models",
@@ -49,7 +49,7 @@ def test_the_summary_adds_up(machine):
     assert dict(summary.total.tokens) == tokens
     assert [(tier.name, tier.cost_usd) for tier in summary.by_tier] == [("opus", 8), ("sonnet", 3), ("other", None)]
     assert [(group.name, group.cost_usd) for group in summary.by_project] == [("site", 8), ("app", 3)]
-    assert (summary.top_session.session_id, summary.top_session.cost_usd) == ("s2", 8)
+    assert (summary.top_session.session, summary.top_session.cost_usd) == ("s2", 8)
     assert (summary.unpriced_models, summary.budgets[0].level) == (["in-house"], "WARNING")
     assert (summary.peers.count, summary.peers.day_usd, summary.peers.week_events) == (1, 1, 3)
 

@@ -71,7 +71,7 @@ def test_an_update_reprices_without_logs_and_a_pin_goes_back(machine, address):
 
     machine.configure(f'prices.sources = ["{address}/good"]')
     assert "1 changed" in machine.cli("prices", "update").stdout
-    assert update_prices(machine.lake()).models_changed == 0
+    assert json.loads(machine.cli("prices", "update", "--json").stdout)["models_changed"] == 0
     machine.refresh()
     priced = machine.table("priced_events")
     assert priced["cost_usd"].to_list() == [1, 3]

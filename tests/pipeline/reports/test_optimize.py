@@ -14,7 +14,7 @@ EXPLORER = WRITE | {"isSidechain": True, "attributionAgent": "Explore", "model":
 
 
 def savings(lake, query=None):
-    return {finding.id: finding.saving_usd for finding in optimize(lake, query or Query()).findings}
+    return {finding.id: finding.savings_usd for finding in optimize(lake, query or Query()).findings}
 
 
 @pytest.mark.parametrize(

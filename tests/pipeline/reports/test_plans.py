@@ -10,7 +10,7 @@ PLAN = '[[plans]]\nagent = "claude"\nname = "{}"\nmonthly_usd = {}\n'
 
 def rows(lake, query=None):
     found = plans(lake, query or Query(), TODAY)
-    return [(row.month, row.person, row.plan, row.fee_usd, row.cost_usd, row.saved_usd) for row in found.rows]
+    return [(row.month, row.person, row.plan, row.fee_usd, row.cost_usd, row.savings_usd) for row in found.rows]
 
 
 def test_a_month_without_use_still_has_its_fee(machine):
@@ -21,7 +21,7 @@ def test_a_month_without_use_still_has_its_fee(machine):
         ("2026-09", "person-1", "Max", 100, 0, -100),
         ("2026-10", "person-1", "Max", 100, 40, -60),
     ]
-    assert plans(lake, Query(), TODAY).saved_usd == -10
+    assert plans(lake, Query(), TODAY).savings_usd == -10
     assert rows(lake, Query(filters={"person": ("another",)})) == []
 
 
@@ -47,7 +47,7 @@ def test_an_unpriced_month_is_no_loss(machine):
     machine.configure(PLAN.format("Max", 100))
     lake = use(machine, ("09-02T10:00", {"model": "mystery"}), ("10-01T10:00", {"costUSD": 140.0}))
     found = plans(lake, Query(), TODAY)
-    assert (found.fee_usd, found.cost_usd, found.saved_usd) == (100, 140, 40)
+    assert (found.fee_usd, found.cost_usd, found.savings_usd) == (100, 140, 40)
 
 
 def test_it_says_when_a_fee_stands_against_a_part_of_the_use(machine):
