@@ -1,0 +1,39 @@
+"""Writes the warehouse of the current format: `python -m tests.released.make`. Never rewrite a released one."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from pipeline.importing.step import import_file
+from pipeline.reports import outcomes
+from tests.logs import claude_answer, claude_path, codex_count, codex_path, codex_start, codex_usage
+from tests.spending import set_budget
+from tests.support import Machine
+from warehouse.layout import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+
+
+def add_usage(machine):
+    """Claude Code's costs $0.009, Codex's $0.805, and the gateway's $2."""
+    machine.append(claude_path(), claude_answer(1), claude_answer(2, "2026-10-02T10:00:00Z", tools=["Bash"]))
+    machine.append(codex_path(), *codex_start(), codex_count(codex_usage(1_000_000, 600_000, 0)))
+    row = {"agent": "gateway", "timestamp": "2026-09-13T10:00:00Z", "cost_usd_provided": 2}
+    import_file(machine.lake(), machine.append("usage.jsonl", row))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as root:
+        machine = Machine(root)
+        machine.configure("hide_paths = true")  # Keeps the temporary folder out of the files.
+        add_usage(machine)
+        set_budget(machine, 10, "all")
+        outcomes.record(machine.lake().store, "review", "haiku", "success")
+        machine.refresh()
+        target = FOLDER / f"format_{FORMAT_VERSION}"
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(machine.warehouse, target, ignore=shutil.ignore_patterns("*.lock"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""Today's code opens the warehouse of each released format."""
+
+import shutil
+
+import pytest
+
+from pipeline.backfill import backfill
+from tests.pipeline.reports.support import run_json
+from tests.released.make import FOLDER, add_usage
+from warehouse.layout import FORMAT_VERSION
+
+SPEND = {"claude": (2, 0.009), "codex": (1, 0.805), "gateway": (1, 2)}
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def upgraded(request, machine):
+    """The machine that wrote the warehouse, after its logs were deleted."""
+    shutil.copytree(FOLDER / f"format_{request.param}", machine.warehouse)
+    return machine
+
+
+def spend(machine, *flags):
+    rows = run_json(machine, "report", "--by", "agent", *flags)["rows"]
+    return {row["agent"]: (row["events"], row["cost_usd"]) for row in rows}
+
+
+def test_its_tables_are_read_as_they_are_and_after_a_refresh(upgraded):
+    assert spend(upgraded, "--no-refresh") == SPEND
+    assert spend(upgraded) == SPEND
+    assert run_json(upgraded, "check")["passed"]
+
+
+def test_its_batches_rebuild_the_tables(upgraded):
+    for folder in ("events", "priced_events", "marts", "state"):
+        shutil.rmtree(upgraded.warehouse / folder)
+    backfill(upgraded.lake())
+    assert spend(upgraded, "--no-refresh") == SPEND
+
+
+def test_the_same_usage_still_counts_once(upgraded):
+    add_usage(upgraded)
+    assert spend(upgraded) == SPEND
+
+
+def test_its_budgets_and_outcomes_are_kept(upgraded):
+    [budget] = run_json(upgraded, "budget", "get")["budgets"]
+    assert (budget["budget_usd"], budget["spent_usd"]) == (10, 2.814)
+    assert run_json(upgraded, "outcome", "review", "haiku", "failure")["success_rate"] == 0.5
