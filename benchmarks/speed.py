@@ -7,7 +7,6 @@ The generator is a script that takes `DIR --mb N`, writes `DIR/home` and the tru
 import argparse
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -31,7 +30,7 @@ DRIFT = 1.2
 
 class Bench:
     def __init__(self, folder: Path, scratch: Path, generator: Path, ccusage: str) -> None:
-        self.folder, self.generator, self.warehouse = folder, generator, scratch / "warehouse"
+        self.folder, self.generator, self.scratch = folder, generator, scratch
         self.spendlake = str(Path(sys.executable).with_name("spendlake"))
         self.ccusage = [ccusage, "daily", "--offline", "--json"]
         self.env = {
@@ -40,8 +39,13 @@ class Bench:
             "LANG": "C.UTF-8",
             "TZ": "UTC",
             "XDG_DATA_HOME": str(scratch),
-            "SPENDLAKE_WAREHOUSE": str(self.warehouse),
         }
+        self.start_warehouse()
+
+    def start_warehouse(self) -> None:
+        """The last one stays, since ext4 is slow to create files just after many were deleted."""
+        self.warehouse = Path(tempfile.mkdtemp(dir=self.scratch))
+        self.env["SPENDLAKE_WAREHOUSE"] = str(self.warehouse)
 
     def seconds(self, *command: str) -> float:
         start = time.perf_counter()
@@ -49,7 +53,7 @@ class Bench:
         return time.perf_counter() - start
 
     def round(self) -> dict[str, float]:
-        shutil.rmtree(self.warehouse, ignore_errors=True)
+        self.start_warehouse()
         times = {"ccusage": self.seconds(*self.ccusage), "first run": self.seconds(self.spendlake, "run")}
         subprocess.run([sys.executable, self.generator, self.folder, "--append"], check=True)
         return times | {

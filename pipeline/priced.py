@@ -12,6 +12,7 @@ import msgspec
 from pipeline import __version__, prices
 from pipeline.events.state import batches_by_agent, load_manifest
 from pipeline.lake import Lake
+from pipeline.workers import in_lots
 from warehouse import layout
 from warehouse.digest import fingerprint
 from warehouse.errors import SpendlakeError
@@ -76,6 +77,8 @@ class _Plan:
         self.has_work = bool(self.stale) or not self.events.recipe
 
     def carry_out(self, lake: Lake, pricer: Pricer) -> list[str]:
+        from concurrent.futures import ThreadPoolExecutor
+
         from warehouse.publish import publish
 
         if not self.events.recipe:
@@ -83,23 +86,27 @@ class _Plan:
                 raise SpendlakeError(f"A run was cut short while it wrote {self.agent}'s events. Run again.")
             return []
         self.manifest.begin(self.store, PRICED_EVENTS.name, self.agent)
-        with lake.progress.task(f"Pricing {self.agent}", len(self.stale)) as advance:
+        with lake.progress.task(f"Pricing {self.agent}", len(self.stale)) as advance, ThreadPoolExecutor(2) as threads:
 
             def files() -> Iterable[tuple[str, pl.DataFrame]]:
-                for key in self.stale:
-                    yield key, self._price(key, pricer)
-                    advance(1)
+                for keys in in_lots(self.stale, self._rows, _ROWS_AT_ONCE):
+                    yield from zip(keys, threads.map(lambda key: self._price(key, pricer), keys), strict=True)
+                    advance(len(keys))
 
-            published = publish(self.store, files(), is_new=not self.existing)
+            largest = max(map(self._rows, self.stale), default=0) or 1
+            at_once = max(_ROWS_AT_ONCE // largest, 1)
+            published = publish(self.store, files(), is_new=not self.existing, at_once=at_once)
         kept = {key: entry for key, entry in self.manifest.files.items() if key not in self.stale}
         self.manifest = Manifest(self.recipe, kept | published.files, self.inputs)
         self.manifest.save(self.store, PRICED_EVENTS.name, self.agent)
         return published.rewritten
 
+    def _rows(self, key: str) -> int:
+        return sum(entry.rows for entry in self.days.get(key, {}).values())
+
     def _price(self, key: str, pricer: Pricer) -> pl.DataFrame:
         import polars as pl
 
-        from pipeline.workers import in_lots
         from warehouse.publish import read_verified
 
         lots = in_lots(self.days[key].items(), lambda day: day[1].rows, _ROWS_AT_ONCE)

@@ -1,5 +1,8 @@
 """The command line. A command's module imports little, and its heavy imports wait inside the command."""
 
-from pipeline.cli.app import main
 
-__all__ = ["main"]
+def main() -> None:
+    """Each spawned worker imports the program's script, and so this module, and needs none of the rest."""
+    from pipeline.cli import app
+
+    app.main()

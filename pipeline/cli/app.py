@@ -1,5 +1,6 @@
 """The `spendlake` program: finds commands, and turns errors into a line and an exit code."""
 
+import gc
 import io
 import logging
 import os
@@ -72,6 +73,7 @@ def main() -> None:
             raise
         click.echo("\n".join(map(printable, f"error: {_explain(error)}".splitlines())), err=True)
         code = ERROR
+    gc.freeze()  # Spares the interpreter a last walk through every imported module.
     sys.exit(code if isinstance(code, int) else 0)
 
 

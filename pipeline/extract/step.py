@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from importlib import import_module
 
 import msgspec
 
@@ -125,6 +126,8 @@ class _Extraction:
                 tasks = ((reader, task) for task in workers.in_lots(pending, _unread_bytes, _BYTES_PER_TASK))
                 results = workers.run_all(read_files, tasks, parallel=parallel)
                 pending = []
+                if parallel:
+                    import_module("warehouse.raw")  # It brings Polars, which loads while the workers start.
                 for outcome in (outcome for result in results for outcome in result):
                     self._take(outcome)
                     advance(outcome.bytes_read)
