@@ -1,0 +1,52 @@
+"""The page of the public interface lists every command, and the keys that each prints."""
+
+import re
+
+import click
+
+from pipeline.cli.app import cli
+from pricing_tables.versions import bundled
+from tests.generated_docs import DOCS
+from tests.logs import claude_answer, claude_path
+from tests.pipeline.reports.support import run_json
+
+PAGE = (DOCS / "interface.md").read_text("utf-8")
+
+
+def quoted(text):
+    return re.findall(r"`([^`]+)`", text)
+
+
+def listed():
+    """The second cell of each command's row."""
+    rows = re.findall(r"^\| (\[`.*?) \|(.*)\|$", PAGE.partition("## Commands")[2], re.MULTILINE)
+    return {command: keys for commands, keys in rows for command in quoted(commands)}
+
+
+def commands(group):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield from (f"{name} {below}" for below in commands(command)) if isinstance(command, click.Group) else [name]
+
+
+def test_every_command_is_listed():
+    assert set(listed()) == set(commands(cli))
+
+
+def test_the_listed_keys_are_printed(machine):
+    machine.append(claude_path(), claude_answer(1))
+    machine.refresh()
+    usage = machine.append("usage.jsonl", {"agent": "gateway", "timestamp": "2026-09-13T10:00:00Z", "input_tokens": 5})
+    arguments = {
+        "import": [str(usage)],
+        "outcome": ["review", "haiku", "success"],
+        "prices show": ["gpt-5"],
+        "prices diff": [bundled().version] * 2,
+    }
+    terms = quoted(re.search(r"^The terms are .*", PAGE, re.MULTILINE)[0])
+    for command, cell in listed().items():
+        if quoted(cell) and command != "prices update":  # It would download the catalogs.
+            printed = run_json(machine, *command.split(), *arguments.get(command, ()))
+            expected = terms * ("The terms" in cell) + quoted(cell)
+            assert sorted(printed[0] if "A list" in cell else printed) == sorted(expected), command
