@@ -38,7 +38,8 @@ def command(agents: tuple[str, ...], dry_run: bool, watch: bool, interval: float
     if interval and not watch:
         raise click.UsageError("--interval needs --watch.")
     if watch:
-        return _watch(agents, interval or 5 * _SECONDS["m"], take_over=take_over)
+        _watch(agents, interval or 5 * _SECONDS["m"], take_over=take_over)
+        return
 
     from contextlib import nullcontext
 
