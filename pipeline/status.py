@@ -22,7 +22,7 @@ from warehouse.schema import EVENTS, MONTHLY
 
 
 class AgentInfo(msgspec.Struct):
-    agent: str
+    id: str
     title: str
     evidence: str
     measures: str

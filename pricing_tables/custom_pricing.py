@@ -14,6 +14,7 @@ from pricing_tables.catalogs.litellm import BUCKETS
 from pricing_tables.rates import MAX_PER_MILLION_USD, TokenPrices, tidy
 from pricing_tables.terms import Override, Terms, check_discount
 from warehouse.errors import SpendlakeError
+from warehouse.event import not_a_flag
 
 _MAX_PER_TOKEN_USD = 0.001
 _MIN_PER_MILLION_USD = 0.0005
@@ -21,12 +22,6 @@ _MIN_PER_MILLION_USD = 0.0005
 _NOT_A_PRICE = re.compile(
     r"(max|supports?|supported|deprecation)_\w+|litellm_provider|mode|source|id|user_id|(created|updated)_at|comment|note"
 )
-
-
-def _not_a_flag(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("it must be a number")
-    return value
 
 
 def _per_token(usd: float) -> float:
@@ -52,7 +47,7 @@ def _moment(value: object) -> datetime:
     return moment
 
 
-_Amount = Annotated[float, Field(ge=0, le=MAX_PER_MILLION_USD, allow_inf_nan=False), BeforeValidator(_not_a_flag)]
+_Amount = Annotated[float, Field(ge=0, le=MAX_PER_MILLION_USD, allow_inf_nan=False), BeforeValidator(not_a_flag)]
 _PerToken = Annotated[_Amount, AfterValidator(_per_token)] | None
 _PerMillion = Annotated[_Amount, AfterValidator(_per_million)] | None
 

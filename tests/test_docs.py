@@ -50,9 +50,9 @@ def test_the_commands_that_are_shown_have_those_flags():
     shown = re.findall(r"""^spendlake ((?:"[^"]*"|'[^']*'|[^"'|>&#\n])+)""", script.replace("\\\n", ""), re.MULTILINE)
     assert len(shown) > 20
     for line in shown:
-        command, arguments = cli, shlex.split(line)
+        command, context, arguments = cli, None, shlex.split(line)
         while True:
-            context = command.context_class(command, **command.context_settings)
+            context = command.context_class(command, context, **command.context_settings)
             _, arguments, _ = command.make_parser(context).parse_args(arguments)
             if not (isinstance(command, click.Group) and arguments):
                 break

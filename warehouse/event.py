@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from warehouse.schema import FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH, TOKEN_COLUMNS
+from warehouse.schema import COUNT_COLUMNS, FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH
 
 
-def _not_a_flag(value: object) -> object:
+def not_a_flag(value: object) -> object:
     if isinstance(value, bool):
-        raise ValueError("a number is expected")
+        raise ValueError("it must be a number")
     return value
 
 
@@ -18,8 +18,8 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0, le=MAX_COUNT)]
-Amount = Annotated[float, BeforeValidator(_not_a_flag), Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, BeforeValidator(not_a_flag), Field(ge=0, le=MAX_COUNT)]
+Amount = Annotated[float, BeforeValidator(not_a_flag), Field(ge=0, allow_inf_nan=False)]
 
 
 class CanonicalEvent(BaseModel):
@@ -70,6 +70,6 @@ class CanonicalEvent(BaseModel):
 
     @model_validator(mode="after")
     def _states_usage(self) -> Self:
-        if self.model_fields_set.isdisjoint((*TOKEN_COLUMNS, "web_search_requests", "cost_usd_provided", "credits")):
+        if self.model_fields_set.isdisjoint((*COUNT_COLUMNS, "cost_usd_provided", "credits")):
             raise ValueError("it has no token count, cost_usd_provided or credits")
         return self

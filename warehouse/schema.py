@@ -10,6 +10,7 @@ TOKEN_COLUMNS = (
     "cache_create_1h_tokens",
     "cache_read_tokens",
 )
+COUNT_COLUMNS = (*TOKEN_COLUMNS, "web_search_requests")
 
 # An event beyond these limits is a logging fault, and is skipped and counted.
 MAX_COUNT = 10**12
@@ -87,7 +88,7 @@ PRICED_EVENTS = Table(
 
 _MEASURES = (
     Column("events", "int64", "Rows of `priced_events`."),
-    *EVENTS.pick(*TOKEN_COLUMNS, "web_search_requests"),
+    *EVENTS.pick(*COUNT_COLUMNS),
     Column("cost_usd", "float64", "The API-equivalent cost of the priced events. Null if none is priced."),
     Column("marginal_usd", "float64", "The part of it that was added to a bill."),
     Column("savings_usd", "float64", "What local models saved. Never part of the cost."),

@@ -75,11 +75,12 @@ def _known_part(numbers: Numbers) -> Counts:
         return [numbers.count_in(name, field) for field in fields]
 
     fresh, read, written, output = map(numbers.count, _MAIN)
+    tier, speed, region, kind, model = map(numbers.label, ("service_tier", "speed", "inference_geo", "type", "model"))
     return Counts(
         *(fresh, read, written, output),
         _Writes(*part("cache_creation", _Writes.__struct_fields__)),
         _Details(*part("output_tokens_details", _Details.__struct_fields__)),
         _ServerTools(*part("server_tool_use", _ServerTools.__struct_fields__)),
-        **{name: numbers.label(name) for name in ("service_tier", "speed", "inference_geo", "type", "model")},
+        *(tier, speed, region, kind, model),
         iterations=tuple(map(_known_part, numbers.parts("iterations"))),
     )

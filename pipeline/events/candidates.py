@@ -6,8 +6,8 @@ from typing import IO
 
 import polars as pl
 
-from pipeline.events.normalizer import COUNTS, TOOL_SEPARATOR, Normalized
-from warehouse.schema import EVENTS
+from pipeline.events.normalizer import TOOL_SEPARATOR, Normalized
+from warehouse.schema import COUNT_COLUMNS, EVENTS
 
 _ROWS_IN_MEMORY = 100_000
 _ROWS_PER_ROW_GROUP = 4096
@@ -27,7 +27,7 @@ KEY = pl.col("event_id").hash().alias("key")
 _RANK = (
     (pl.col("is_imported"), False),
     (pl.col("revision"), True),
-    (pl.sum_horizontal(COUNTS), True),
+    (pl.sum_horizontal(COUNT_COLUMNS), True),
     (pl.col("timestamp"), False),
     (pl.col("is_copy"), False),
     (pl.col("cost_usd_provided"), True),

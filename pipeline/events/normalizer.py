@@ -17,11 +17,10 @@ from pipeline.events.imported import ImportedUsage
 from pipeline.events.logs import ReadLog, assemble
 from pipeline.events.salvage import normalize_sound_records, reason_for
 from warehouse.digest import digest
-from warehouse.schema import FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH, TOKEN_COLUMNS
+from warehouse.schema import COUNT_COLUMNS, FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH
 from warehouse.segment import Segment
 
 TOOL_SEPARATOR = "\x1f"
-COUNTS = (*TOKEN_COLUMNS, "web_search_requests")
 NAMES = (
     *("session_id", "model", "message_id", "request_id", "parent_session_id", "subagent", "project_path"),
     *("git_branch", "pricing_model", "provider", "region", "service_tier", "speed", "billing_type"),
@@ -170,7 +169,7 @@ def _common(stated: Columns) -> Columns:
 
 
 def _fault(stated: Columns) -> str | None:
-    for counts in (stated[name] for name in COUNTS):
+    for counts in (stated[name] for name in COUNT_COLUMNS):
         if min(counts) < 0 or max(counts) > MAX_COUNT or type(sum(counts)) is not int:
             return "implausible count"
     for name, limit in (("cost_usd_provided", MAX_AMOUNT), ("credits", MAX_COUNT)):

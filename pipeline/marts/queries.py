@@ -5,12 +5,12 @@ from collections.abc import Callable
 import polars as pl
 
 from warehouse.scan import sum_usd
-from warehouse.schema import DAILY, MONTHLY, SESSIONS, TOKEN_COLUMNS
+from warehouse.schema import COUNT_COLUMNS, DAILY, MONTHLY, SESSIONS
 
 _DIMENSIONS = ("agent", "model", "project", "git_branch", "person", "machine")
 _MEASURES = (
     pl.len().alias("events"),
-    pl.col(*TOKEN_COLUMNS, "web_search_requests").sum(),
+    pl.col(*COUNT_COLUMNS).sum(),
     *(sum_usd(name).alias(name) for name in ("cost_usd", "marginal_usd", "savings_usd")),
     pl.col("cost_usd").null_count().alias("unpriced_events"),
     pl.col("tokens_estimated").sum().alias("estimated_token_events"),
@@ -49,7 +49,7 @@ def sessions(events: pl.LazyFrame, zone: str) -> pl.LazyFrame:
             pl.col("model").drop_nulls().unique().sort().alias("models"),
             pl.col("started_at").min(),
             pl.col("ended_at").max(),
-            pl.col("events", *TOKEN_COLUMNS, "web_search_requests", "unpriced_events", "estimated_token_events").sum(),
+            pl.col("events", *COUNT_COLUMNS, "unpriced_events", "estimated_token_events").sum(),
             *(sum_usd(name).alias(name) for name in dollars),
         )
         .sort("started_at", "agent", "session_id")

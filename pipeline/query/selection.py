@@ -15,7 +15,7 @@ from pricing_tables.cost_modes import with_cost_mode
 from warehouse import layout, scan
 from warehouse.errors import SpendlakeError
 from warehouse.scan import sum_usd
-from warehouse.schema import PRICED_EVENTS, SESSIONS, TOKEN_COLUMNS
+from warehouse.schema import COUNT_COLUMNS, PRICED_EVENTS, SESSIONS, TOKEN_COLUMNS
 
 DOLLARS = ("cost_usd", "marginal_usd", "savings_usd")
 CACHE_WRITES = pl.col("cache_create_5m_tokens") + pl.col("cache_create_1h_tokens")
@@ -28,7 +28,6 @@ DOUBTS = (
     pl.col("tokens_estimated").fill_null(False),
     (pl.col("rate_is_approximate") & (pl.col("cost_basis") == "estimated")).fill_null(False),
 )
-_COUNTS = (*TOKEN_COLUMNS, "web_search_requests")
 _SHORTEST_PREFIX, _LONG_ID = 8, 24
 
 
@@ -108,7 +107,7 @@ def summarize(events: pl.LazyFrame | pl.DataFrame, by: Sequence[str] = ()) -> pl
         rows = _shared_among_tools(rows)
     is_counted = pl.col("events") == 1
     measures = [
-        pl.col("events", *_COUNTS).sum(),
+        pl.col("events", *COUNT_COLUMNS).sum(),
         *(sum_usd(name).alias(name) for name in DOLLARS),
         (pl.col("cost_usd").is_null() & is_counted).sum().cast(pl.Int64).alias("unpriced_events"),
         (pl.col("tokens_estimated") & is_counted).sum().cast(pl.Int64).alias("estimated_token_events"),
@@ -150,7 +149,7 @@ def _shared_among_tools(events: pl.LazyFrame) -> pl.LazyFrame:
         return whole // pl.col("_shares") + (pl.col("_place") < whole % pl.col("_shares")).cast(pl.Int64)
 
     return rows.with_columns(
-        *(share(pl.col(name)) for name in ("events", *_COUNTS)),
+        *(share(pl.col(name)) for name in ("events", *COUNT_COLUMNS)),
         *(share((pl.col(name) * 1e10).round().cast(pl.Int128)).cast(pl.Float64) / 1e10 for name in DOLLARS),
     )
 

@@ -4,6 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from msgspec import inspect
+
+import adapters
+from pipeline.events.imported import ImportedUsage
 from pipeline.importing.step import import_file
 from pipeline.reports import outcomes
 from tests.logs import claude_answer, claude_path, codex_count, codex_path, codex_start, codex_usage
@@ -22,7 +26,25 @@ def add_usage(machine):
     import_file(machine.lake(), machine.append("usage.jsonl", row))
 
 
+def stored_fields():
+    """Each field that an adapter stores in `raw/`, and whether it is required."""
+
+    def fields(kind, path, within=()):
+        if isinstance(kind, inspect.StructType) and kind.cls not in within:
+            path += f" {kind.tag}" if kind.tag else ""
+            yield path, False
+            for field in kind.fields:
+                yield f"{path}.{field.encode_name}", field.required
+                yield from fields(field.type, f"{path}.{field.encode_name}", (*within, kind.cls))
+        for inner in (*getattr(kind, "types", ()), getattr(kind, "item_type", None), getattr(kind, "value_type", None)):
+            yield from fields(inner, path, within) if inner else ()
+
+    kinds = {name: adapters.get(name).records for name in adapters.names()} | {"import": ImportedUsage}
+    return {path: need for name, kind in kinds.items() for path, need in fields(inspect.type_info(kind), name)}
+
+
 def main():
+    (FOLDER / f"fields_{FORMAT_VERSION}.txt").write_text("".join(f"{path}\n" for path in stored_fields()))
     with tempfile.TemporaryDirectory() as root:
         machine = Machine(root)
         machine.configure("hide_paths = true")  # Keeps the temporary folder out of the files.

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.backfill import backfill
 from tests.pipeline.reports.support import run_json
-from tests.released.make import FOLDER, add_usage
+from tests.released.make import FOLDER, add_usage, stored_fields
 from warehouse.layout import FORMAT_VERSION
 
 SPEND = {"claude": (2, 0.009), "codex": (1, 0.805), "gateway": (1, 2)}
@@ -46,3 +46,11 @@ def test_its_budgets_and_outcomes_are_kept(upgraded):
     [budget] = run_json(upgraded, "budget", "get")["budgets"]
     assert (budget["budget_usd"], budget["spent_usd"]) == (10, 2.814)
     assert run_json(upgraded, "outcome", "review", "haiku", "failure")["success_rate"] == 0.5
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_no_stored_field_is_gone_and_none_is_newly_required(version):
+    released, current = set((FOLDER / f"fields_{version}.txt").read_text().splitlines()), stored_fields()
+    assert released - current.keys() == set()
+    added = current.keys() - released
+    assert [path for path in added if current[path] and path.rpartition(".")[0] in released] == []

@@ -27,7 +27,7 @@ def command(ids: tuple[str, ...], output_format: str) -> None:
 
     lake = open_lake()
     chosen = known_agents(lake, ids)
-    agents = [info for info in describe_agents(lake) if not chosen or info.agent in chosen]
+    agents = [info for info in describe_agents(lake) if not chosen or info.id in chosen]
     if output_format == "json":
         output.print_json(agents)
     elif chosen:
@@ -41,15 +41,15 @@ def command(ids: tuple[str, ...], output_format: str) -> None:
 
 def _row(info: AgentInfo) -> output.Row:
     found = ("yes" if info.enabled else "off") if info.found else ""
-    return info.agent, found, info.evidence, f"{info.measures}. Misses: {info.misses}."
+    return info.id, found, info.evidence, f"{info.measures}. Misses: {info.misses}."
 
 
 def _describe(info: AgentInfo) -> None:
-    output.say(f"{info.title} ({info.agent}): {'found' if info.found else 'not found'}. Evidence: {info.evidence}.")
+    output.say(f"{info.title} ({info.id}): {'found' if info.found else 'not found'}. Evidence: {info.evidence}.")
     output.say(f"Measures: {info.measures}.")
     output.say(f"Misses: {info.misses}.")
     if not info.enabled:
         reason = f"{info.opt_in.rstrip('.')}. " if info.opt_in else ""
-        output.say(f"Off: {reason}To read it, set `enabled = true` under [agents.{info.agent}].")
+        output.say(f"Off: {reason}To read it, set `enabled = true` under [agents.{info.id}].")
     output.say(f"Looks in these places, or in {info.variable}:")
     click.echo("".join(f"  {printable(path)}\n" for path in info.paths))

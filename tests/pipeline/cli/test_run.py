@@ -100,9 +100,9 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(machine):
 def test_agents_lists_all_and_marks_those_found(machine):
     machine.append(claude_path(), claude_answer(1))
     rows = json.loads(machine.cli("agents", "--format", "json").stdout)
-    assert [row["agent"] for row in rows] == list(adapters.names())
+    assert [row["id"] for row in rows] == list(adapters.names())
     assert len(rows) >= 38
-    assert [row["agent"] for row in rows if row["found"]] == ["claude"]
+    assert [row["id"] for row in rows if row["found"]] == ["claude"]
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["statusline"], ["daily", "--json"]])
