@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +24,8 @@ class LocalStore(Store):
     def __init__(self, folder: str) -> None:
         self.root = Path(folder).expanduser().absolute()
         self.location = str(self.root)
+        if scheme := next((part for part in self.root.parts if re.fullmatch(r"[A-Za-z]\w+:", part)), None):
+            raise SpendlakeError(f"The warehouse looks like a URL that lacks a slash. Begin it with {scheme}//.")
 
     def read(self, key: str) -> bytes | None:
         with self._explained("read"), suppress(FileNotFoundError):
@@ -39,6 +43,7 @@ class LocalStore(Store):
                     file.flush()
                     os.fsync(file.fileno())
                 self._make_folder(target.parent)
+                _share_like(target.parent, temporary)
                 os.replace(temporary, target)
             except BaseException:
                 temporary.unlink(missing_ok=True)
@@ -71,6 +76,7 @@ class LocalStore(Store):
                     stack.enter_context(filelock.FileLock(path, timeout=LOCK_WAIT_SECONDS))
                 except filelock.Timeout:
                     raise SpendlakeError(f"Another run is still writing {name}. Try again when it ends.") from None
+                _share_like(path.parent, path)
             self._sweep()
             yield self
 
@@ -103,9 +109,14 @@ class LocalStore(Store):
 
     def _make_folder(self, folder: Path) -> None:
         """A new warehouse is its owner's alone. A folder made beforehand, as for a team, keeps its mode."""
-        if not folder.is_dir():
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(parents=True, exist_ok=True)
+        if folder.is_dir():
+            return
+        if folder == self.root:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        else:
+            self._make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+            _share_like(folder.parent, folder)
 
     def _sweep(self) -> None:
         """Removes the temporary files of killed runs."""
@@ -120,10 +131,23 @@ class LocalStore(Store):
         try:
             yield
         except OSError as error:
+            # In a team's folder, one member's files may be all that is out of reach.
+            path = error.filename2 or error.filename if isinstance(error, PermissionError) else None
+            cause = f"{error.strerror} for {path}" if path else error.strerror or error
             raise SpendlakeError(
-                f"Cannot {action} the warehouse at {self.location}: {error.strerror or error}. "
+                f"Cannot {action} the warehouse at {self.location}: {cause}. "
                 "Fix that and run again, or set SPENDLAKE_WAREHOUSE to another place."
             ) from error
+
+
+def _share_like(folder: Path, new: Path) -> None:
+    """What is made in a folder that a group may write is the group's too, or one member's umask locks the rest out."""
+    with suppress(OSError):  # Some network file systems have no modes.
+        if (shared := folder.stat().st_mode & stat.S_IRWXG) & stat.S_IWGRP:
+            mode = new.stat().st_mode
+            wanted = mode | (shared if stat.S_ISDIR(mode) else shared & ~stat.S_IXGRP)
+            if wanted != mode:
+                new.chmod(stat.S_IMODE(wanted))
 
 
 def _sync_folder(folder: Path) -> None:
