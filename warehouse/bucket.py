@@ -83,7 +83,12 @@ class Bucket:
         return self._request_if("delete_object", key, IfMatch=etag) is not None
 
     def etag(self, key: str) -> str | None:
-        answer = self._request_if("head_object", key)
+        try:
+            answer = self._request_if("head_object", key)
+        except PermissionError:
+            if self._is_absent(key):
+                return None
+            raise
         return str(answer["ETag"]) if answer else None
 
     def sizes(self, prefix: str) -> dict[str, int]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from copy import copy
 from typing import IO, TYPE_CHECKING
 
+from warehouse import layout
 from warehouse.errors import SpendlakeError
 from warehouse.remote_folder import RemoteFolder
 from warehouse.store import Store
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 _READS_AT_ONCE = 16
 _SPILL_ABOVE_BYTES = 2**22
+_TO_READ = "A collector's policy allows `spendlake collect`, but no report."
+_TO_COLLECT = "A collector's SPENDLAKE_MACHINE must be the name that it allows. A reader needs --no-refresh."
 
 
 class RemoteStore(Store):
@@ -31,16 +34,18 @@ class RemoteStore(Store):
         self._lease: Lease | None = None
         if scheme.lower() in ("s3", "s3a"):
             self._files = _open_bucket(path)
+        elif scheme.lower() in ("http", "https"):
+            raise SpendlakeError("Write the warehouse as s3://BUCKET/FOLDER, and a server's URL in AWS_ENDPOINT_URL.")
         else:
             with self._explained("open"):
                 self._files = RemoteFolder(location)
 
     def read(self, key: str) -> bytes | None:
-        with self._explained(f"read {key} in"):
+        with self._explained(f"read {key} in", _TO_READ):
             return self._files.read(key)
 
     def write(self, key: str, data: bytes) -> None:
-        with self._explained(f"write {key} to"):
+        with self._explained(f"write {key} to", _TO_COLLECT if key.startswith(layout.RAW) else ""):
             (self._lease or self._files).write(key, data)
 
     def delete(self, key: str) -> None:
@@ -48,7 +53,7 @@ class RemoteStore(Store):
             (self._lease or self._files).delete(key)
 
     def sizes(self, prefix: str) -> dict[str, int]:
-        with self._explained(f"list {prefix}/ in"):
+        with self._explained(f"list {prefix}/ in", _TO_READ):
             sizes = self._files.sizes(prefix)
         # Consoles leave markers for folders, and a copy of a local warehouse brings its temporary files.
         return {key: sizes[key] for key in sorted(sizes) if not re.search(r"/(\.|_tmp/|$)", key)}
@@ -89,20 +94,23 @@ class RemoteStore(Store):
         return file
 
     @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
+    def _explained(self, action: str, if_refused: str = "") -> Iterator[None]:
         try:
             yield
         except OSError as error:
             cause = str(error.strerror or error).rstrip(".")
-            remedy = "Check the credentials and their policy" if isinstance(error, PermissionError) else "Fix that"
-            raise SpendlakeError(
-                f"Cannot {action} the warehouse at {self.location}: {cause}. {remedy} and run again."
-            ) from error
+            remedy = "Fix that and run again."
+            if isinstance(error, PermissionError):
+                remedy = f"Check the credentials and their policy. {if_refused}".rstrip()
+            raise SpendlakeError(f"Cannot {action} the warehouse at {self.location}: {cause}. {remedy}") from error
 
 
 def _open_bucket(path: str) -> Bucket:
-    if "@" in path.partition("/")[0] or re.match(r"[^/]*:.*@", path) or not path.strip("/"):
-        raise SpendlakeError("Write the warehouse as s3://BUCKET/FOLDER. Credentials go in the usual AWS settings.")
+    has_credentials = "@" in path.partition("/")[0] or re.match(r"[^/]*:.*@", path)
+    if has_credentials or "?" in path or not path.strip("/"):
+        raise SpendlakeError(
+            "Write the warehouse as s3://BUCKET/FOLDER. Credentials and options go in the AWS settings."
+        )
     try:
         from warehouse.bucket import Bucket
     except ImportError:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.s3 import refusal
+from tests.s3 import Answer, refusal
 from warehouse import bucket
 from warehouse.errors import SpendlakeError
 from warehouse.store import open_store
@@ -89,6 +89,23 @@ def test_an_absent_file_is_told_from_a_forbidden_one(cloud):
         store.read(KEY)
 
 
+def test_deleting_an_absent_file_is_no_error_where_it_looks_forbidden(cloud):
+    proxy = cloud.proxy()
+    with cloud.store(proxy=proxy).lock("marts") as store:
+        store.write(KEY, b"x")
+        proxy.intercept = lambda request, forward: Answer(403) if request.method == "HEAD" else forward(request)
+        store.delete("marts/absent")
+        with pytest.raises(SpendlakeError, match="Check the credentials"):
+            store.delete(KEY)
+
+
+def test_a_refusal_says_what_the_role_may_do(cloud):
+    with pytest.raises(SpendlakeError, match="allows `spendlake collect`, but no report"):
+        cloud.store("laptop-a").read(KEY)
+    with pytest.raises(SpendlakeError, match=r"SPENDLAKE_MACHINE must be.*--no-refresh"):
+        cloud.store("laptop-a").write("raw/machine=another/batch", b"x")
+
+
 def test_files_are_read_concurrently(cloud):
     proxy = cloud.proxy()
     store, keys, together = cloud.store(proxy=proxy), [f"marts/{n}" for n in range(8)], threading.Barrier(8)
@@ -112,6 +129,8 @@ def test_a_listing_goes_past_its_first_page(cloud):
         ("s3://no spaces/lake", {}, "not the name of a bucket"),
         ("s3://", {}, "s3://BUCKET/FOLDER"),
         ("s3://admin:hush/hush@team/lake", {}, "s3://BUCKET/FOLDER"),
+        ("s3://team/lake?token=hush", {}, "s3://BUCKET/FOLDER"),
+        ("http://127.0.0.1:1/team/lake", {}, "AWS_ENDPOINT_URL"),
         ("nosuch://admin:hush@team/lake", {}, "no such kind of URL"),
         ("s3://team/lake", {"AWS_SECRET_ACCESS_KEY": "hush"}, "Check the credentials"),
         ("s3://team/lake", {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "no AWS credentials"),
