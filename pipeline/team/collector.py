@@ -14,15 +14,16 @@ log = logging.getLogger(__name__)
 
 def run_collector(lake: Lake, agents: Sequence[str] = ()) -> list[ExtractReport]:
     """Fails if it cannot write, even with no logs to read, so that a wrong setup shows on the first day."""
-    _compare_versions(lake)
-    write_heartbeat(lake)
+    _look_for_builder(lake)
     try:
-        return build.collect(lake, agents)
+        reports = build.collect(lake, agents)
     finally:
         workers.release()
+    write_heartbeat(lake)  # Last, so that a machine whose uploads fail shows as silent.
+    return reports
 
 
-def _compare_versions(lake: Lake) -> None:
+def _look_for_builder(lake: Lake) -> None:
     """Raises for a warehouse of a newer format. A collector that may not read the descriptor goes ahead."""
     try:
         descriptor = lake.descriptor
@@ -30,7 +31,13 @@ def _compare_versions(lake: Lake) -> None:
         if isinstance(error.__cause__, PermissionError):
             return
         raise
-    if descriptor and role.is_newer(descriptor.spendlake_version):
+    if lake.is_private:
+        log.warning("No shared warehouse is set, so this stays on this machine. Set `warehouse` in spendlake.toml.")
+    elif descriptor is None:
+        log.warning(
+            "No builder has run at %s. Check that it is the team's warehouse, and mounted.", lake.store.location
+        )
+    elif role.is_newer(descriptor.spendlake_version):
         log.warning(
             "The builder runs spendlake %s, and this is %s. Collecting still works, but upgrade this machine.",
             *(descriptor.spendlake_version, __version__),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from adapters import claude
 from pipeline import __version__, build, role
 from pipeline.team.collector import run_collector
+from pipeline.team.heartbeat import read_heartbeats
 from tests.logs import claude_answer, claude_path, codex_count, codex_path, codex_start, codex_usage
 from tests.support import Machine
 from warehouse import layout, raw
@@ -53,6 +54,34 @@ def test_a_wrong_setup_shows_before_there_are_logs(machine):
     machine.warehouse.write_text("a file, not a folder")
     with pytest.raises(SpendlakeError, match="the warehouse at"):
         run_collector(machine.lake())
+
+
+def test_collecting_where_nobody_builds_is_pointed_out(laptop, builder, caplog):
+    run_collector(laptop.lake())
+    assert f"No builder has run at {laptop.warehouse}" in caplog.text
+    builder.refresh()
+    caplog.clear()
+    run_collector(laptop.lake())
+    assert caplog.text == ""
+    del laptop.env["SPENDLAKE_WAREHOUSE"]
+    run_collector(laptop.lake())
+    assert "No shared warehouse is set" in caplog.text
+
+
+def test_a_machine_whose_uploads_fail_has_not_reported(laptop):
+    store = laptop.lake().store
+    store.write(f"{layout.raw_prefix('laptop-a')}/agent=claude", b"a file, not a folder")
+    with pytest.raises(SpendlakeError, match="Cannot write"):
+        run_collector(laptop.lake())
+    assert read_heartbeats(store, ["laptop-a"]) == {}
+
+
+def test_runners_that_share_a_name_and_a_logs_path_all_count(laptop, builder):
+    for number in (1, 2, 3):
+        (laptop.home / claude_path()).unlink()
+        laptop.append(claude_path(), claude_answer(number, session=f"job-{number}"))
+        run_collector(laptop.lake())
+    assert builder.refresh().priced.rows == 3
 
 
 def test_two_laptops_with_one_host_name_get_lasting_names_of_their_own(tmp_path, monkeypatch):
