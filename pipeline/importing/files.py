@@ -1,6 +1,7 @@
 """The rows of a JSON Lines, JSON, CSV or Parquet file, which is told by its content."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -19,8 +20,10 @@ Row = tuple[str, dict[str, Any]]
 """Where the row is, such as `line 7`, and its values by column name."""
 
 _column_name = lru_cache(1024)(spreadsheet.column_name)
-_COUNTS = {column.name for column in EVENTS.columns if column.kind == "int64"} - {"tz_offset_minutes"} | {"tokensused"}
-_AMOUNTS = {column.name for column in EVENTS.columns if column.kind == "float64"} | {"usdspent"}
+_PEER_COUNT = {"tokensused", "tokens_used"}
+_PEER_COST = {"usdspent", "usd_spent"}
+_COUNTS = {column.name for column in EVENTS.columns if column.kind == "int64"} - {"tz_offset_minutes"} | _PEER_COUNT
+_AMOUNTS = {column.name for column in EVENTS.columns if column.kind == "float64"} | _PEER_COST
 _TIMES = ("timestamp", "ts")
 _NO_VALUE = ("null", "nan", "none", "n/a", "na", "-")
 
@@ -109,7 +112,7 @@ def _in_microseconds(batch: Any) -> Any:
 
 def _csv(path: Path) -> Iterator[Row]:
     data = path.read_bytes()
-    required = ("usdspent",) if b"usdspent" in data[:65536].lower() else ("agent", "timestamp")
+    required = _required_columns(data)
 
     def cells(names: Any) -> Iterator[str]:
         rows = spreadsheet.read_rows(data, required)
@@ -128,6 +131,16 @@ def _csv(path: Path) -> Iterator[Row]:
             yield place, {name: _cell(place, name, text, parsers.get(name)) for name, text in row.items()}
     except ValueError as error:
         raise SpendlakeError(str(error)) from None
+
+
+def _required_columns(data: bytes) -> tuple[str, ...]:
+    """Peer events are told by their cost column. The header comes before any row that could hold the same words."""
+    for cell in re.split(r"[,;\t|\r\n]", data[:65536].decode(errors="replace")):
+        if (name := _column_name(cell)) in _PEER_COST:
+            return (name,)
+        if name == "agent":
+            break
+    return "agent", "timestamp"
 
 
 def _cell(place: str, name: str, text: str, parse: Callable[[str], object] | None) -> object:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from pipeline.importing.step import import_file
 from pipeline.team.collector import run_collector
 from pipeline.team.federation import to_canonical
 from pipeline.team.heartbeat import Heartbeat, heartbeat_key
@@ -104,6 +105,23 @@ def test_peer_events_count_once_however_they_are_saved(builder):
     peer = statuses(builder)["peer-1"]
     assert (peer.hour_usd, peer.day_usd, peer.over_threshold, peer.is_silent) == (2.5, 5.5, True, False)
     assert json.loads(builder.cli("peers", "--json").stdout)["threshold_usd"] == 5
+
+
+@pytest.mark.parametrize(
+    "header", ["Peer ID;Task ID;Tokens used;USD spent;TS", 'peer_id;task_id;tokens_used;"usd_spent";ts']
+)
+def test_a_peer_sheets_header_may_be_spelled_in_words(builder, header):
+    import_file(builder.lake(), builder.append("peers.jsonl", PEER_EVENT | {"tokensUsed": 9000}))
+    rows = "peer-1;t1;9.000;2,50;2026-10-02T11:30:00Z\npeer-1;t2;1;0,25;2026-10-02T11:40:00Z\n"
+    import_file(builder.lake(), builder.write("peers.csv", f"USD spent by peers\n{header}\n{rows}"))
+    assert statuses(builder)["peer-1"].hour_usd == 2.75
+
+
+def test_a_cell_that_reads_like_that_header_makes_no_peer_sheet(builder):
+    sheet = "agent,timestamp,project,input_tokens\nacme,2026-10-02T11:30:00Z,usdSpent,1\n"
+    import_file(builder.lake(), builder.write("events.csv", sheet))
+    builder.refresh()
+    assert builder.table("events")["project"].to_list() == ["usdSpent"]
 
 
 @pytest.mark.parametrize("time", [1790940600, 1790940600000, "2026-10-02 11:30:00"])
