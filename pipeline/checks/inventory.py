@@ -8,9 +8,8 @@ from pipeline import __version__
 from pipeline.events.state import EventsManifest, load_manifest
 from pipeline.priced import load_priced_manifest
 from pipeline.prices.install import INSTALLED, Installed
-from warehouse import layout
 from warehouse.digest import fingerprint
-from warehouse.manifest import Manifest
+from warehouse.manifest import Manifest, agents_with_manifest
 from warehouse.price_schema import PRICES
 from warehouse.schema import EVENTS, PRICED_EVENTS
 from warehouse.store import Store
@@ -27,14 +26,11 @@ class Inventory(msgspec.Struct, frozen=True):
 
     @classmethod
     def take(cls, store: Store) -> Self:
-        def agents(table: str) -> list[str]:
-            return sorted({key.split("/")[2] for key in store.sizes(layout.state(table))})
-
         installed = store.load(INSTALLED, Installed)
         folders = (EVENTS.name, PRICED_EVENTS.name, PRICES.name, "marts")
         return cls(
-            {agent: load_manifest(store, agent) for agent in agents(EVENTS.name)},
-            {agent: load_priced_manifest(store, agent) for agent in agents(PRICED_EVENTS.name)},
+            {agent: load_manifest(store, agent) for agent in agents_with_manifest(store, EVENTS.name)},
+            {agent: load_priced_manifest(store, agent) for agent in agents_with_manifest(store, PRICED_EVENTS.name)},
             Manifest.load(store, "marts"),
             installed.sizes if installed else {},
             {key: size for name in folders for key, size in store.sizes(name).items() if key.endswith(".parquet")},

@@ -106,6 +106,12 @@ def test_a_damaged_file_is_named_and_a_backfill_repairs_it(built, pattern, damag
     assert failures(built, reuse=True) == {}
 
 
+@pytest.mark.parametrize("key", ["state/events/notes.txt", "state/priced_events/old/Thumbs.db"])
+def test_a_stray_file_among_the_notes_does_no_harm(built, key):
+    built.lake().store.write(key, b"x")
+    assert failures(built) == {}
+
+
 def test_a_damaged_batch(built):
     (batch,) = built.warehouse.glob("raw/*/agent=claude/**/*.parquet")
     batch.write_bytes(batch.read_bytes()[:-1] + b"?")
