@@ -1,5 +1,6 @@
 """Each agent's two assets: its records in `raw/`, and its events."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
@@ -14,10 +15,12 @@ from pipeline.extract.finding import is_enabled
 from pipeline.extract.step import extract, find_logs
 from pipeline.lake import Lake
 from pipeline.team.heartbeat import record_heartbeat
+from warehouse import layout
 from warehouse.digest import fingerprint
 from warehouse.schema import EVENTS, PRICED_EVENTS
 
 OTHER_AGENTS = "other_agents"
+_ASSET_NAME = re.compile(r"\w+", re.ASCII)
 
 
 def raw_name(agent: str) -> str:
@@ -29,7 +32,7 @@ def events_name(agent: str) -> str:
 
 
 def agents_in_graph(lake: Lake) -> list[str]:
-    """Those that are found, configured or stored. One whose asset's name is taken is left to `other_agents`."""
+    """Those that are found, configured or stored. `other_agents` reads one whose name no asset can have."""
     stored = batches_by_agent(lake.store).keys() if lake.is_builder else set()
     found = [
         adapter.name
@@ -38,7 +41,9 @@ def agents_in_graph(lake: Lake) -> list[str]:
         and (adapter.name in stored or adapter.name in lake.settings.agents or find_logs(lake, adapter)[0])
     ]
     by_name = {events_name(agent): agent for agent in (*sorted(stored), *found)}
-    return sorted(agent for name, agent in by_name.items() if name != PRICED_EVENTS.name)
+    return sorted(
+        agent for name, agent in by_name.items() if name != PRICED_EVENTS.name and _ASSET_NAME.fullmatch(name)
+    )
 
 
 def agent_assets(lake: Lake, agents: Sequence[str]) -> Iterator[dg.AssetsDefinition | dg.AssetSpec]:
@@ -65,10 +70,11 @@ def raw_asset(adapter: Adapter) -> dg.AssetsDefinition:
         report = extract(lake, adapter)
         if report.files:
             record_heartbeat(lake)
+        readable = lake.store.sizes(layout.RAW if lake.is_builder else layout.raw_prefix(lake.machine))
         figures = ("files", "files_read", "bytes_read", "records", "batches", "skipped_lines")
         return dg.MaterializeResult(
             metadata={name: getattr(report, name) for name in figures} | {"problems": len(report.problems)},
-            data_version=dg.DataVersion(fingerprint(batches_by_agent(lake.store).get(adapter.name))),
+            data_version=dg.DataVersion(fingerprint(layout.raw_batches_by_agent(readable).get(adapter.name))),
         )
 
     return raw

@@ -3,10 +3,11 @@
 import warnings
 
 from assets.graph import build_definitions
+from assets.resources import explained
 
 __all__ = ["build_definitions", "defs"]
 
 # Dagster passes this parameter to itself when it binds a sensor to its jobs.
 warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
 
-defs = build_definitions()
+defs = explained(build_definitions)()

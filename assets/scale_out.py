@@ -103,4 +103,4 @@ def build_scale_out(open_lake: OpenLake = lake_from_environment) -> dg.Definitio
     )
 
 
-defs = build_scale_out()
+defs = explained(build_scale_out)()

@@ -102,6 +102,15 @@ def test_telemetry_is_off_under_the_ui_and_in_a_checkout(dagster, tmp_path):
         assert not instance.telemetry_enabled
 
 
+def test_a_graph_that_cannot_load_shows_no_secret(machine):
+    secret = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_ENDPOINT_URL": "admin:hush@127.0.0.1"}
+    env = machine.env | secret | {"SPENDLAKE_WAREHOUSE": "s3://team/lake", "AWS_EC2_METADATA_DISABLED": "true"}
+    command = [sys.executable, "-c", "import assets.definitions"]
+    done = subprocess.run(command, env=env, cwd=machine.home, capture_output=True, text=True, timeout=300)
+    assert "AWS settings are unusable" in done.stderr
+    assert "hush" not in done.stderr
+
+
 def test_dagster_itself_loads_workspace_yaml(machine, tmp_path):
     use_claude(machine)
     (tmp_path / "dagster.yaml").write_bytes((ROOT / "dagster.yaml").read_bytes())

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import msgspec
 import pytest
@@ -110,6 +111,25 @@ def test_a_machine_that_does_not_build_only_collects(dagster, machine, tmp_path)
     assert builder.table("events").is_empty()
     builder.refresh()
     assert builder.table("events").height == 2
+
+
+def test_a_collectors_job_needs_only_a_collectors_policy(dagster, cloud):
+    cloud.machine("builder").refresh()
+    dagster.machine = cloud.machine("laptop-a")
+    use_claude(dagster.machine)
+    cloud.use("laptop-a")
+    assert dagster.tick() == "new_logs"
+    assert reported(dagster.refresh())["claude_raw"]["records"] == 2
+    assert (dagster.tick(), dagster.sense()) == (None, None)
+
+
+def test_a_copied_folder_in_raw_neither_breaks_the_graph_nor_counts(dagster, machine):
+    use_claude(machine)
+    machine.refresh()
+    (folder,) = machine.warehouse.glob("raw/*/agent=claude")
+    shutil.copytree(folder, folder.with_name("agent=claude copy"))
+    dagster.refresh()
+    assert machine.table("daily")["events"].sum() == 2
 
 
 def test_a_lost_batch_is_read_again_from_the_logs(dagster, machine):
