@@ -21,7 +21,7 @@ def celery_options(settings: Settings) -> dict[str, object]:
         # A step is acknowledged when it ends, so one whose worker died is delivered again. Every step can be repeated.
         "task_acks_late": True,
         "broker_transport_options": {
-            "visibility_timeout": settings.team.redeliver_after_seconds,
+            "visibility_timeout": settings.scale_out.redeliver_after_seconds,
             "unacked_restore_throttle": 1,
             "max_retries": 3,
         },

@@ -12,7 +12,7 @@ from typing import IO
 
 from warehouse import layout
 from warehouse.errors import SpendlakeError
-from warehouse.store import LOCK_WAIT_SECONDS, Store
+from warehouse.store import LOCK_WAIT_SECONDS, Store, waiting_for
 
 _TEMPORARY = "_tmp"
 _NAME_BYTES = 12
@@ -73,7 +73,8 @@ class LocalStore(Store):
             with self._explained("write to"):
                 self._make_folder(path.parent)
                 try:
-                    stack.enter_context(filelock.FileLock(path, timeout=LOCK_WAIT_SECONDS))
+                    with waiting_for(name):
+                        stack.enter_context(filelock.FileLock(path, timeout=LOCK_WAIT_SECONDS))
                 except filelock.Timeout:
                     raise SpendlakeError(f"Another run is still writing {name}. Try again when it ends.") from None
                 _share_like(path.parent, path)

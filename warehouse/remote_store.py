@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING
 from warehouse import layout
 from warehouse.errors import SpendlakeError
 from warehouse.remote_folder import RemoteFolder
-from warehouse.store import Store
+from warehouse.store import Store, waiting_for
 
 if TYPE_CHECKING:
     from warehouse.bucket import Bucket
@@ -68,7 +68,7 @@ class RemoteStore(Store):
 
         fenced = copy(self)
         fenced._lease = lease = Lease(self._files, name)
-        with self._explained("lock"):
+        with self._explained("lock"), waiting_for(name):
             lease.acquire()
         try:
             yield fenced

@@ -1,14 +1,18 @@
 """A warehouse's files, behind the few operations that are safe both on a disk and in a bucket."""
 
+import logging
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 LOCK_WAIT_SECONDS = 600
+_WAIT_QUIETLY_SECONDS = 5
 
 
 class Store(ABC):
@@ -49,6 +53,17 @@ class Store(ABC):
 
     def save(self, key: str, value: object) -> None:
         self.write(key, msgspec.json.encode(value))
+
+
+@contextmanager
+def waiting_for(name: str) -> Iterator[None]:
+    """Says why nothing happens, if a lock is not soon had."""
+    notice = threading.Timer(_WAIT_QUIETLY_SECONDS, log.warning, ("Waiting for another run, which writes %s.", name))
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
 
 
 def open_store(location: str) -> Store:

@@ -16,7 +16,7 @@ from pipeline.text import printable
 from pipeline.workers import collect_garbage_rarely
 from warehouse.errors import SpendlakeError
 
-ERROR = 2
+ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
 class _Commands(click.Group):
@@ -31,6 +31,18 @@ class _Commands(click.Group):
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"{commands.__name__}.{module}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        """When the reader of stdout has gone, Click and Rich would exit with 1, which means a tripped gate."""
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except (BrokenPipeError, SystemExit) as stop:
+            if not any(isinstance(error, BrokenPipeError) for error in (stop, stop.__context__)):
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(BROKEN_PIPE)
+        return result
 
 
 class _Warnings(logging.Handler):
@@ -59,15 +71,15 @@ def main() -> None:
     collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # On Windows a pipe has the local code page.
-    logger = logging.getLogger("pipeline")
-    logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
+    for logger in map(logging.getLogger, ("pipeline", "warehouse")):
+        logger.handlers, logger.propagate = [_Warnings(logging.WARNING)], False
     try:
         code = cli.main(prog_name="spendlake", standalone_mode=False)
     except click.ClickException as error:
         error.show()
         code = ERROR
     except click.Abort:
-        code = 130
+        code = INTERRUPTED
     except Exception as error:
         if os.environ.get("SPENDLAKE_DEBUG"):
             raise

@@ -45,7 +45,7 @@ class Buckets:
 
     def plan(self, families: Sequence[FamilyEntry]) -> list[str]:
         """Names the buckets to fill: none for a small job, and none that an interrupted run has filled."""
-        count = -(-sum(family.records for family in families) // self.lake.settings.team.bucket_records)
+        count = -(-sum(family.records for family in families) // self.lake.settings.scale_out.bucket_records)
         shares = defaultdict(list)
         for family in families if count > 1 else ():
             # Hashing the first batch, and not the family, has each batch downloaded by about one bucket.

@@ -52,7 +52,9 @@ def load_settings(host: Host, **flags: object) -> Settings:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         key = place.rstrip("`")
-        subject = origins.get(key) or (f"`{key}` in {path}" if key else "A setting")
+        # A check on a whole table is reported at the table, and names its key in the text.
+        named = (origins.get(f"{key}.{word}".lstrip(".")) for word in re.findall(r"\w+", problem))
+        subject = origins.get(key) or next(filter(None, named), None) or (f"`{key}` in {path}" if key else "A setting")
         raise SpendlakeError(f"{subject} is wrong: {problem.rstrip('.')}.") from None
     _check_agent_names(settings, path)
     return settings

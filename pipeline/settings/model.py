@@ -9,7 +9,7 @@ from pipeline.settings.automation import CheckSettings, ScheduleSettings
 from pipeline.settings.exports import PrometheusSettings, WebhookSettings
 from pipeline.settings.pricing import PlanSettings, PriceSettings
 from pipeline.settings.section import Section
-from pipeline.settings.team import TeamSettings
+from pipeline.settings.team import ScaleOutSettings, TeamSettings
 
 
 class AgentSettings(Section, frozen=True):
@@ -40,6 +40,7 @@ class Settings(Section, frozen=True):
     schedule: ScheduleSettings = field(default_factory=ScheduleSettings)
     checks: CheckSettings = field(default_factory=CheckSettings)
     team: TeamSettings = field(default_factory=TeamSettings)
+    scale_out: ScaleOutSettings = field(default_factory=ScaleOutSettings)
 
     def __post_init__(self) -> None:
         if self.timezone:

@@ -1,4 +1,4 @@
-"""Settings for a warehouse that several machines share."""
+"""Settings for a warehouse that several machines share, and for building it on Celery."""
 
 from pipeline.settings.section import Section
 
@@ -8,16 +8,21 @@ class TeamSettings(Section, frozen=True):
     """A peer that spends more than this in 24 hours is flagged."""
     silent_after_hours: float = 72
     """The default lets a laptop stay shut for a weekend."""
-    bucket_records: int = 500_000
-    """On Celery, an agent with more records than this to normalize is split into buckets of about this size."""
-    redeliver_after_seconds: int = 900
-    """On Celery, a step that has not ended by then goes to another worker, in case its own has died."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.peer_threshold_usd < float("inf"):
             raise ValueError("peer_threshold_usd must be 0 or more")
         if not 1 <= self.silent_after_hours < float("inf"):
             raise ValueError("silent_after_hours must be 1 or more")
+
+
+class ScaleOutSettings(Section, frozen=True):
+    bucket_records: int = 500_000
+    """An agent with more records than this to normalize is split into buckets of about this size."""
+    redeliver_after_seconds: int = 900
+    """A step that has not ended by then goes to another worker, in case its own has died."""
+
+    def __post_init__(self) -> None:
         for name in ("bucket_records", "redeliver_after_seconds"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be 1 or more")

@@ -32,8 +32,8 @@ class Cluster(ExitStack):
         self.builder.env |= {
             "CELERY_BROKER_URL": f"redis://:{PASSWORD}@127.0.0.1:{port}/0",
             "DAGSTER_HOME": str(home / "dagster"),
-            "SPENDLAKE_TEAM_BUCKET_RECORDS": str(MACHINES * EVENTS_EACH // 2),
-            "SPENDLAKE_TEAM_REDELIVER_AFTER_SECONDS": "15",
+            "SPENDLAKE_SCALE_OUT_BUCKET_RECORDS": str(MACHINES * EVENTS_EACH // 2),
+            "SPENDLAKE_SCALE_OUT_REDELIVER_AFTER_SECONDS": "15",
         }
         redis = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--requirepass", PASSWORD]
         self.enter_context(running([*redis, "--save", ""], home / "redis.log", cwd=home))

@@ -2,6 +2,8 @@ import errno
 import os
 import stat
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -52,3 +54,17 @@ def test_a_refusal_names_the_folder_at_fault(tmp_path, monkeypatch):
 def test_a_url_that_lacks_a_slash_does_not_become_a_folder(machine):
     with pytest.raises(SpendlakeError, match="Begin it with s3://"):
         machine.lake(warehouse="s3:/team/lake")
+
+
+def test_a_long_wait_for_a_lock_is_explained(machine, monkeypatch, caplog):
+    def wait():
+        with store.lock("marts"):
+            pass
+
+    store = machine.lake().store
+    with ThreadPoolExecutor(1) as thread, store.lock("marts"):
+        monkeypatch.setattr("warehouse.store._WAIT_QUIETLY_SECONDS", 0)
+        waiting = thread.submit(wait)
+        while not (caplog.text or waiting.done()):
+            time.sleep(0.01)
+        assert "Waiting for another run, which writes marts" in caplog.text

@@ -118,3 +118,12 @@ def test_quick_commands_import_no_large_library(machine, arguments):
 def test_shell_completion(machine):
     machine.env |= {"_SPENDLAKE_COMPLETE": "bash_complete", "COMP_WORDS": "spendlake back", "COMP_CWORD": "1"}
     assert machine.cli().stdout.strip() == "plain,backfill"
+
+
+@pytest.mark.parametrize("output_format", ["csv", "json", "table"])
+def test_a_closed_pipe_is_no_tripped_gate(machine, output_format):
+    program = shutil.which("spendlake", path=machine.env["PATH"])
+    command = [program, "sql", "--format", output_format, "from range(3000)"]
+    with subprocess.Popen(command, env=machine.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as query:
+        query.stdout.close()
+        assert (query.stderr.read(), query.wait()) == (b"", 141)

@@ -23,7 +23,7 @@ def builder(tmp_path):
         wrong = claude_answer(10 * number + 2, "1971-01-01T00:00:00Z", session=f"s{number}")
         collect(tmp_path, number, *own, early, wrong)
     builder = Machine(tmp_path, "builder")
-    builder.env["SPENDLAKE_TEAM_BUCKET_RECORDS"] = "10"
+    builder.env["SPENDLAKE_SCALE_OUT_BUCKET_RECORDS"] = "10"
     return builder
 
 

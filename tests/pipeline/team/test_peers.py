@@ -90,10 +90,10 @@ def test_the_command_shows_flags_and_forgets_a_retired_machine(builder):
     assert "No machine named 'laptop-b'" in builder.cli("peers", "--forget", "laptop-b", code=2).stderr
 
 
-@pytest.mark.parametrize("setting", ["PEER_THRESHOLD_USD", "SILENT_AFTER_HOURS", "BUCKET_RECORDS"])
+@pytest.mark.parametrize("setting", ["TEAM_PEER_THRESHOLD_USD", "TEAM_SILENT_AFTER_HOURS", "SCALE_OUT_BUCKET_RECORDS"])
 def test_a_negative_limit_is_refused(builder, setting):
-    builder.env[f"SPENDLAKE_TEAM_{setting}"] = "-1"
-    with pytest.raises(SpendlakeError, match=setting.lower()):
+    builder.env[f"SPENDLAKE_{setting}"] = "-1"
+    with pytest.raises(SpendlakeError, match=setting):
         builder.lake()
 
 
