@@ -9,6 +9,7 @@ Memory is the peak of the sum over its processes. Both runs must end with the co
 
 import argparse
 import hashlib
+import logging
 import os
 import random
 import shutil
@@ -146,6 +147,7 @@ def main() -> int:
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder to leave the warehouse in")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # Each collector would warn that no builder has run yet.
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists already")
     with tempfile.TemporaryDirectory() as scratch:
