@@ -76,7 +76,7 @@ def set_budget(amount: str, period: str, name: str | None, cost: Cost, **given: 
     )
     replaced = definitions.put(lake.store, budget)
     output.say(
-        f"The budget {budget.name} is {describe(budget)}." + (f" It was {describe(replaced)}." if replaced else "")
+        f'The budget "{budget.name}" is {describe(budget)}.' + (f" It was {describe(replaced)}." if replaced else "")
     )
     if scope and lake.descriptor:
         from pipeline.budgets.measure import unseen_scope
@@ -140,7 +140,7 @@ def _show(document: object, statuses: list[BudgetStatus], output_format: str) ->
     elif output_format == "csv":
         output.print_csv(_CSV_COLUMNS, ([getattr(status, name) for name in _CSV_COLUMNS] for status in statuses))
     elif statuses:
-        header = ("Budget", "Level", "Spent", "Limit", "Used", "Runs out")
+        header = ("budget", "level", "spent", "limit", "used", "runs out")
         rows = [
             (_label(s), s.level, usd(s.spent_usd), usd(s.budget_usd), s.used, s.runs_out_on or "-") for s in statuses
         ]

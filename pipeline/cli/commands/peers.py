@@ -46,7 +46,7 @@ def command(output_format: str, forget: str | None, no_refresh: bool) -> None:
         output.say("No machine has reported yet. Run `spendlake collect` on each.")
     else:
         show = output.print_table if output_format == "table" else output.print_markdown
-        show(("Person", "Machine", *_FIGURES, "Reported", "Flags"), map(_row, peers), figures=_FIGURES)
+        show(("person", "machine", *_FIGURES, "reported", "flags"), map(_row, peers), figures=_FIGURES)
         output.say()
         for note in _notes(lake, peers):
             output.say(note)

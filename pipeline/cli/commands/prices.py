@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _BUCKETS = {
-    "input": "Input",
-    "output": "Output",
-    "reasoning": "Reasoning",
+    "input": "input",
+    "output": "output",
+    "reasoning": "reasoning",
     "cache_create_5m": "5m write",
     "cache_create_1h": "1h write",
-    "cache_read": "Cache read",
+    "cache_read": "cache read",
 }
 _MULTIPLIERS = {"fast": "fast mode", "us": "region us", "eu": "region eu", "fedramp": "fedramp", "regional": "regions"}
 _WEEKDAYS = {"12345": " Mon-Fri", "67": " Sat-Sun", None: ""}
@@ -77,7 +77,7 @@ def _print_rates(found: Explanation) -> None:
         [_conditions(rate), *(f"{rate[f'{bucket}_per_million_usd']:g}" for bucket in _BUCKETS), rate["rate_id"]]
         for rate in found.rates
     ]
-    print_table(["USD per million", *_BUCKETS.values(), "Rate id"], rows, figures=[*_BUCKETS.values(), "Rate id"])
+    print_table(["USD per million", *_BUCKETS.values(), "rate id"], rows, figures=[*_BUCKETS.values(), "rate id"])
     say()
     if any(rate["is_approximate"] for rate in found.rates):
         say("~ marks a rate that no source lists, derived from the nearest one.")
@@ -127,7 +127,7 @@ def versions(output_format: str) -> None:
         [one.version, f"{one.rates:,}", ", ".join(["bundled"] * one.is_bundled + [active] * one.is_active)]
         for one in found
     ]
-    print_table(["Version", "Rates", "State"], rows, figures=["Rates"])
+    print_table(["version", "rates", "state"], rows, figures=["rates"])
 
 
 @command.command()
@@ -174,7 +174,7 @@ def diff(before: str, after: str, output_format: str, no_refresh: bool) -> None:
     elif not found.moves:
         say(f"No dollar moves: {found.before} and {found.after} agree on your {counted(found.events, 'event')}.")
     else:
-        header = ["Month", "Model", "Events", "Before", "After", "Change"]
+        header = ["month", "model", "events", "before", "after", "change"]
         rows = [
             [
                 move.month,

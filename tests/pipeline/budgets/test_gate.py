@@ -17,7 +17,7 @@ DATABASE = ".local/share/opencode/opencode.db"
 
 def test_the_check_reads_new_logs_and_then_stops_in_every_format(machine):
     machine.append(claude_path(), claude_answer(1))
-    assert "The budget all is" in machine.cli("budget", "set", "0.009", "--period", "all").stdout
+    assert 'The budget "all" is' in machine.cli("budget", "set", "0.009", "--period", "all").stdout
     verdict = json.loads(machine.cli("budget", "check", "--format", "json").stdout)
     assert (verdict["passed"], verdict["level"], verdict["budgets"][0]["spent_usd"]) == (True, "INFO", 0.0045)
     machine.append(claude_path(), claude_answer(2))
