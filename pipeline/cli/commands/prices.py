@@ -93,7 +93,7 @@ def _print_rates(found: Explanation) -> None:
     if first["discount_percent"]:
         say(f"Your discount of {first['discount_percent']:g}% is already taken off.")
     for bucket, became in found.omitted.items():
-        say(f"{_BUCKETS[bucket]} is not in your override, so it is {became}.")
+        say(f"{_BUCKETS[bucket].capitalize()} is not in your override, so it is {became}.")
     if found.baseline:
         say(f"It is a local model, and its savings are measured against {found.baseline}.")
     if found.changes:
