@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -14,6 +16,14 @@ def _scratch_home(tmp_path_factory, monkeypatch):
     """No test sees the real home folder, and an adapter's own fault is raised instead of counted."""
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("unused-home")))
     monkeypatch.setenv("SPENDLAKE_DEBUG", "1")
+
+
+@pytest.fixture(autouse=True)
+def _restore_sigterm():
+    """Dagster makes SIGTERM do what SIGINT does. In a background job that is nothing, and children would inherit it."""
+    before = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, before)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -54,7 +53,7 @@ def test_watch_reports_each_run_that_finds_something(machine):
             machine.append(claude_path(), claude_answer(2), claude_answer(3))
             assert "2 records from 1 file" in watch.stdout.readline()
         finally:
-            watch.send_signal(signal.SIGTERM)
+            watch.kill()
     assert machine.table("events").height == 3
 
 
