@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -77,8 +77,6 @@ class _Plan:
         self.has_work = bool(self.stale) or not self.events.recipe
 
     def carry_out(self, lake: Lake, pricer: Pricer) -> list[str]:
-        from concurrent.futures import ThreadPoolExecutor
-
         from warehouse.publish import publish
 
         if not self.events.recipe:
@@ -86,11 +84,11 @@ class _Plan:
                 raise SpendlakeError(f"A run was cut short while it wrote {self.agent}'s events. Run again.")
             return []
         self.manifest.begin(self.store, PRICED_EVENTS.name, self.agent)
-        with lake.progress.task(f"Pricing {self.agent}", len(self.stale)) as advance, ThreadPoolExecutor(2) as threads:
+        with lake.progress.task(f"Pricing {self.agent}", len(self.stale)) as advance:
 
             def files() -> Iterable[tuple[str, pl.DataFrame]]:
                 for keys in in_lots(self.stale, self._rows, _ROWS_AT_ONCE):
-                    yield from zip(keys, threads.map(lambda key: self._price(key, pricer), keys), strict=True)
+                    yield from self._price(keys, pricer)
                     advance(len(keys))
 
             largest = max(map(self._rows, self.stale), default=0) or 1
@@ -104,11 +102,16 @@ class _Plan:
     def _rows(self, key: str) -> int:
         return sum(entry.rows for entry in self.days.get(key, {}).values())
 
-    def _price(self, key: str, pricer: Pricer) -> pl.DataFrame:
+    def _price(self, keys: list[str], pricer: Pricer) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Small months are priced together, since a call costs as much as 30,000 rows. Rows keep their order."""
         import polars as pl
 
         from warehouse.publish import read_verified
 
-        lots = in_lots(self.days[key].items(), lambda day: day[1].rows, _ROWS_AT_ONCE)
+        days = (day for key in keys for day in self.days[key].items())
+        lots = in_lots(days, lambda day: day[1].rows, _ROWS_AT_ONCE)
         frames = [PRICED_EVENTS.conform(pricer(read_verified(self.store, dict(lot)))) for lot in lots]
-        return pl.concat(frames) if frames else PRICED_EVENTS.empty()
+        rows, start = pl.concat(frames or [PRICED_EVENTS.empty()]), 0
+        for key in keys:
+            yield key, rows.slice(start, self._rows(key))
+            start += self._rows(key)

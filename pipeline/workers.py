@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -86,9 +87,16 @@ def _start() -> ProcessPoolExecutor:
     from concurrent.futures import ProcessPoolExecutor
 
     global _pool
-    # A fork after any Polars query hangs.
-    _pool = _pool or ProcessPoolExecutor(_cores(), multiprocessing.get_context("spawn"), _follow_parent)
+    _pool = _pool or ProcessPoolExecutor(_cores(), multiprocessing.get_context(_start_method()), _follow_parent)
     return _pool
+
+
+def _start_method() -> str:
+    """A fork spares each worker its imports, but can hang on macOS, beside a thread, or after a Polars query."""
+    import threading
+
+    is_alone = sys.platform == "linux" and "polars" not in sys.modules and threading.active_count() == 1
+    return "fork" if is_alone else "spawn"
 
 
 def _follow_parent() -> None:

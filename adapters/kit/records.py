@@ -151,7 +151,7 @@ def _rewritten(data: Json, without: str | None = None) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode("utf-8", "replace")
 
 
-def lines_decoder(shape: Any) -> Callable[[bytes | memoryview], list[Any]]:
+def lines_decoder(shape: Any) -> Callable[[Json], list[Any]]:
     """Decodes many lines in one call. One fault fails them all."""
     return _decoder(shape).decode_lines
 

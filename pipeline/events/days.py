@@ -28,8 +28,9 @@ def deduplicated_days(
     settled = winners((candidates.filter(is_spanning) if spanning.list.len()[0] else candidates.clear()).collect())
     for lot in workers.in_lots(sorted(days), lambda day: counts.get(day, 0) + sizes.get(day, 0), _ROWS_AT_ONCE):
         in_lot = pl.col("day").is_between(lot[0], lot[-1])
-        new = pl.concat([winners(candidates.filter(in_lot).collect().filter(~is_spanning)), settled.filter(in_lot)])
-        rows = pl.concat([kept(lot), new.select(EVENTS.names)]).sort("timestamp", "event_id")
-        by_day = rows.partition_by("day", as_dict=True)
-        for day in lot:
-            yield day, by_day.get((day,), rows.clear())
+        new = winners(candidates.filter(in_lot, ~is_spanning).collect(engine="in-memory"))
+        parts = (kept(lot), new, settled.filter(in_lot))
+        rows = pl.concat(part.select(EVENTS.names) for part in parts).sort("timestamp", "event_id")
+        starts, ends = (rows["day"].search_sorted(pl.Series(lot), side) for side in ("left", "right"))
+        for day, start, end in zip(lot, starts, ends, strict=True):
+            yield day, rows.slice(start, end - start)

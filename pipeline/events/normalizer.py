@@ -79,7 +79,7 @@ def normalize_families(task: tuple[str, Adapter | None, Sequence[Family]]) -> No
         if reasons:
             skipped[family.id] = dict(reasons)
     rows, records = len(columns["family"]), sum(segment.count for family in families for segment in family.segments)
-    constant = {name: values[0] for name, values in columns.items() if rows and values.count(values[0]) == rows}
+    constant = {name: values[0] for name, values in columns.items() if _is_constant(values)}
     varying = {name: values for name, values in columns.items() if name not in constant}
     return Normalized(rows, varying, constant, skipped, records)
 
@@ -166,6 +166,10 @@ def _common(stated: Columns) -> Columns:
     columns["timestamp"] = [(time - _EPOCH) // _MICROSECOND for time in times]
     columns["tools"] = list(map(TOOL_SEPARATOR.join, stated["tools"]))
     return columns
+
+
+def _is_constant(values: list[Any]) -> bool:
+    return bool(values) and values[0] == values[-1] and values.count(values[0]) == len(values)
 
 
 def _fault(stated: Columns) -> str | None:

@@ -17,6 +17,7 @@ _BLOCK_BYTES = 2**18
 _SHAPE_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _ANCHOR_BYTES = 1024
 Stream = io.RawIOBase
+Block = memoryview | bytearray
 
 
 class Lines(NamedTuple):
@@ -57,7 +58,7 @@ def read_lines(file: Stream, source: JsonLines, offset: int, budget: int, skippe
     return Lines(records, offset, count, reached_end=offset < stop)
 
 
-def _decode(block: memoryview | bytes, source: JsonLines) -> tuple[list[Record], int, list[str]]:
+def _decode(block: Block, source: JsonLines) -> tuple[list[Record], int, list[str]]:
     """The records, the number of lines, and the reason for each line that was skipped."""
     with suppress(UnusableError, RecursionError, *_SHAPE_ERRORS):
         lines = lines_decoder(source.line)(block)
@@ -84,28 +85,44 @@ def _decode_line(line: bytes, source: JsonLines) -> list[Any]:
         return [log_decoder(source.line, source.incidental)(line)]
 
 
-def _blocks(file: Stream, size: int) -> Iterator[tuple[memoryview | None, int, bool]]:
-    """Runs of lines, each as a view that lasts until the next, its length, and whether its last line has ended.
+def _blocks(file: Stream, size: int) -> Iterator[tuple[Block | None, int, bool]]:
+    """Runs of lines, each valid until the next, with its length and whether its last line has ended.
 
-    A line that is too long comes alone, without a view.
+    A line that is too long comes alone, as None.
     """
     buffer = bytearray(size)
-    view, held, dropped = memoryview(buffer), 0, 0
-    while count := file.readinto(view[held : held + size]):
-        start, searched, held = 0, held, held + count
-        if dropped and (start := buffer.find(10, searched, held) + 1):
-            yield None, dropped + start, True
-            dropped = 0
-        if end := buffer.rfind(10, searched, held) + 1:
+    view, held = memoryview(buffer), 0
+    long_line = _LongLine()
+    while count := file.readinto(view[held:]):
+        start, held = 0, held + count
+        if long_line.length and (start := buffer.find(10, 0, held) + 1):
+            long_line.add(view[: start - 1])
+            yield long_line.content, long_line.length + 1, True
+            long_line = _LongLine()
+        if end := buffer.rfind(10, 0, held) + 1:
             yield view[start:end], end - start, True
             held -= end
             view[:held] = view[end : end + held]
-        elif dropped or held >= limits.MAX_LINE_BYTES:
-            dropped, held = dropped + held, 0
-            if dropped > limits.MAX_DECOMPRESSED_BYTES:
+        elif held == size:
+            long_line.add(view)
+            held = 0
+            if long_line.length > limits.MAX_DECOMPRESSED_BYTES:
                 break
-        elif held == len(buffer):
-            buffer = buffer + bytes(min(held, limits.MAX_LINE_BYTES - held))
-            view = memoryview(buffer)
-    if held or dropped:
-        yield None if dropped else view[:held], dropped + held, False
+    long_line.add(view[:held])
+    if long_line.length:
+        yield long_line.content, long_line.length, False
+
+
+class _LongLine:
+    """A line that outgrew the buffer. Past the limit it is only measured."""
+
+    def __init__(self) -> None:
+        self.content: bytearray | None = bytearray()
+        self.length = 0
+
+    def add(self, part: memoryview) -> None:
+        self.length += len(part)
+        if self.content is None or self.length >= limits.MAX_LINE_BYTES:
+            self.content = None
+        else:
+            self.content += part
