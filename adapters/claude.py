@@ -139,7 +139,7 @@ class _Family:
         if usage.cache_creation_input_tokens:
             short_writes = max(usage.cache_creation_input_tokens - long_writes, 0)
         thinking = min(details.thinking_tokens, output.output_tokens) if details else 0
-        return Usage(
+        row = Usage(
             key=key,
             timestamp=request.rank[0],
             session_id=answer.session,
@@ -150,19 +150,19 @@ class _Family:
             cache_create_5m_tokens=short_writes,
             cache_create_1h_tokens=long_writes,
             cache_read_tokens=usage.cache_read_input_tokens,
-            web_search_requests=usage.server_tool_use.web_search_requests if usage.server_tool_use else 0,
             message_id=answer.id if answer.follows is None else None,
             request_id=answer.request_id,
-            subagent=answer.subagent,
             project_path=answer.cwd,
             git_branch=answer.branch,
-            provider=route.provider if route else None,
-            region=usage.inference_geo,
-            service_tier=usage.service_tier,
-            speed=usage.speed,
-            billing_type=_BILLING.get(route.credential) if route else None,
-            is_copy=answer.is_copy and not answer.subagent,
         )
+        # Past 15 keywords, CPython builds a dict for each call.
+        row.subagent, row.is_copy = answer.subagent, answer.is_copy and not answer.subagent
+        row.region, row.service_tier, row.speed = usage.inference_geo, usage.service_tier, usage.speed
+        if usage.server_tool_use:
+            row.web_search_requests = usage.server_tool_use.web_search_requests
+        if route:
+            row.provider, row.billing_type = route.provider, _BILLING.get(route.credential)
+        return row
 
 
 def _key(answer: Answer) -> Key:

@@ -118,11 +118,11 @@ class _Rollout:
             cache_create_5m_tokens=written,
             output_tokens=max(output - reasoning, 0),
             reasoning_tokens=reasoning,
-            web_search_requests=sum(output.is_search for output in self.outputs),
-            tools=[output.tool for output in self.outputs if output.tool],
-            service_tier=self.tier,
-            billing_type="subscription" if self.plan else None,
         )
+        # Past 15 keywords, CPython builds a dict for each call.
+        request.tools = [output.tool for output in self.outputs if output.tool]
+        request.web_search_requests = sum(output.is_search for output in self.outputs)
+        request.service_tier, request.billing_type = self.tier, "subscription" if self.plan else None
         self.requests.append(request)
         self.outputs = []
         if self.awaits_turn_context:

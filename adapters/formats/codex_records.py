@@ -8,12 +8,16 @@ from adapters.kit import Context, Numbers, Record, Shape, UnusableError
 from adapters.kit.records import log_decoder
 
 INCIDENTAL = frozenset({"rate_limits", "git", "cwd", "name", "role", "model_provider", "thread_settings"})
+_NULL = Raw(b"null")
+_decode_usage = log_decoder(Numbers | None)
 _TOOL_CALLS = ("function_call", "custom_tool_call")
 
 
 class _Info(Shape):
-    total_token_usage: Numbers | None = None
-    last_token_usage: Numbers | None = None
+    """Half of these are repeats, so they are decoded late."""
+
+    total_token_usage: Raw = _NULL
+    last_token_usage: Raw = _NULL
 
 
 class _RateLimits(Shape):
@@ -50,8 +54,8 @@ class _Payload(Shape):
     session_id: str | int | None = None
     forked_from_id: str | None = None
     parent_thread_id: str | None = None
-    history_base: Raw = Raw(b"null")
-    source: Raw = Raw(b"null")
+    history_base: Raw = _NULL
+    source: Raw = _NULL
     git: _Git | None = None
     model_provider: str | None = None
     cwd: str | None = None
@@ -136,7 +140,7 @@ def thin(lines: list[Line]) -> list[Line]:
     kept, count = [], None
     for line in lines:
         if line.type != "response_item":
-            if count and count.info and count.info.total_token_usage and line.payload == count:
+            if count and count.info and count.info.total_token_usage != _NULL and line.payload == count:
                 continue
             count = line.payload
         kept.append(line)
@@ -156,10 +160,10 @@ def keep(line: Line) -> Record | None:
             plan = Plan(payload.rate_limits.plan_type) if payload.rate_limits else None
             if not payload.info:
                 return plan
-            if payload.info.last_token_usage is None or not line.timestamp:
+            last, total = _decode_usage(payload.info.last_token_usage), _decode_usage(payload.info.total_token_usage)
+            if last is None or not line.timestamp:
                 raise UnusableError("unexpected shape")
-            total = payload.info.total_token_usage or Numbers()
-            return TokenCount(line.timestamp, payload.info.last_token_usage, total, plan)
+            return TokenCount(line.timestamp, last, total or Numbers(), plan)
         case "turn_context", _:
             return Turn(payload.turn_id, payload.model, payload.cwd)
         case "token_usage_record", _:
@@ -181,7 +185,7 @@ def _session(meta: _Payload) -> Session:
     session = Session(
         str(meta.id),
         forked_from=meta.forked_from_id,
-        has_history_base=bytes(meta.history_base) != b"null",
+        has_history_base=meta.history_base != _NULL,
         cwd=meta.cwd,
         branch=meta.git.branch if meta.git else None,
         provider=meta.model_provider,
