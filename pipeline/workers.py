@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -92,11 +91,10 @@ def _start() -> ProcessPoolExecutor:
 
 
 def _start_method() -> str:
-    """A fork spares each worker its imports, but can hang on macOS, beside a thread, or after a Polars query."""
-    import threading
+    """A fork spares each worker its imports, but can hang beside any thread, Polars' too. Only Linux lists them."""
+    from glob import glob
 
-    is_alone = sys.platform == "linux" and "polars" not in sys.modules and threading.active_count() == 1
-    return "fork" if is_alone else "spawn"
+    return "fork" if len(glob("/proc/self/task/*")) == 1 else "spawn"
 
 
 def _follow_parent() -> None:

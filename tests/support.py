@@ -30,6 +30,11 @@ def program(name):
     return path
 
 
+def compact(line):
+    """JSON without spaces, as agents write it."""
+    return json.dumps(line, separators=(",", ":"))
+
+
 class Machine:
     """A home folder and a warehouse. Several machines can be given one `warehouse`."""
 
@@ -63,7 +68,7 @@ class Machine:
 
     def append(self, path, *lines):
         """Appends JSON lines. A line that is text or bytes is written as it is."""
-        encoded = (line if isinstance(line, str | bytes) else json.dumps(line) for line in lines)
+        encoded = (line if isinstance(line, str | bytes) else compact(line) for line in lines)
         return self.write(path, b"".join((x if isinstance(x, bytes) else x.encode()) + b"\n" for x in encoded), "ab")
 
     def configure(self, toml):

@@ -9,7 +9,7 @@ import pytest
 from pipeline.extract import lines, step
 from pipeline.extract.step import extract
 from tests.logs import claude_answer, claude_path, claude_prompt
-from tests.support import CANARY, sums
+from tests.support import CANARY, compact, sums
 
 
 def read(machine):
@@ -118,6 +118,19 @@ def test_workers_and_readings_in_several_goes_give_the_same_events(machine, monk
     monkeypatch.setattr(lines, "BYTES_PER_READING", 1500)
     machine.append(claude_path(), *(claude_answer(number) for number in range(60, 70)))
     assert sums(machine.events("claude")) == {"input": 70_000, "output": 7000}
+
+
+@pytest.mark.parametrize("spare", [-1, 0, 1, 2])
+@pytest.mark.parametrize("blocks_per_line", [1, 3])
+def test_lines_about_as_long_as_some_blocks_are_read_whole(machine, monkeypatch, blocks_per_line, spare):
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", 2000)
+    answers = [compact(claude_answer(number, fresh=number)) for number in range(1, 6)]
+    long = [answer.rjust(2000 * blocks_per_line - spare) for answer in answers]
+    machine.append(claude_path(), long[0], long[1], answers[2], long[3])
+    path = machine.write(claude_path(), long[4], "ab")
+    assert read(machine).bytes_read == path.stat().st_size
+    assert inputs(machine) == [1, 2, 3, 4, 5]
+    assert machine.skipped() == {}
 
 
 def test_a_longer_copy_put_in_a_files_place_is_read_on(machine):

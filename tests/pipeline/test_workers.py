@@ -1,0 +1,41 @@
+"""Workers of a fresh process, which can be forked, and of one that has run Polars, which cannot."""
+
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="one core gets no workers")
+
+PROGRAM = """
+import os, sys, time
+from pipeline import workers
+
+def total(last):
+    import polars as pl
+    return pl.LazyFrame({"n": range(last + 1)}).sort("n").sum().collect().item(), os.getpid()
+
+if __name__ == "__main__":
+    if sys.argv[1] == "after Polars":
+        total(1)
+    for result in workers.run_all(total, [10, 100, 1000], parallel=True):
+        print(*result, flush=True)
+    time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize("moment", ["at once", "after Polars"])
+def test_workers_answer_in_order_and_end_with_a_killed_parent(machine, moment):
+    command = [sys.executable, machine.write("program.py", PROGRAM), moment]
+    with psutil.Popen(command, env=machine.env, stdout=subprocess.PIPE, text=True) as parent:
+        try:
+            results = [tuple(map(int, parent.stdout.readline().split())) for _ in range(3)]
+            children = parent.children()
+        finally:
+            parent.kill()
+        # Every worker holds the pipe, so it ends only when they all have.
+        assert parent.communicate(timeout=30)[0] == ""
+    assert [total for total, _ in results] == [55, 5050, 500500]
+    assert {pid for _, pid in results} <= {child.pid for child in children}
