@@ -230,7 +230,6 @@ ADAPTER = Adapter(
             patterns=("projects/**/*.jsonl", "projects/**/*.jsonl.record", "-*/**/*.jsonl", "-*/**/*.jsonl.record"),
             line=claude_records.Line,
             keep=claude_records.keep,
-            is_bulk=claude_records.is_bulk,
             thin=claude_records.thin,
             incidental=claude_records.INCIDENTAL,
         ),

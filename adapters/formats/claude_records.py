@@ -1,6 +1,5 @@
 """Claude Code's transcript lines, and the few facts that are kept of them."""
 
-from collections.abc import Container
 from datetime import datetime
 
 from msgspec import Raw, field
@@ -163,16 +162,6 @@ _decode_output = Decoder(_Output).decode
 def is_provider_id(identity: str) -> bool:
     """Some relays send one made-up id for every answer."""
     return len(identity) >= _PROVIDER_ID_LENGTH and identity.startswith(("msg_", "req_"))
-
-
-def is_bulk(line: Container[bytes]) -> bool:
-    """Tools' output is most of a log. Quotes in text are escaped, so text cannot pass for one of these names."""
-    return (
-        b'"usage"' not in line
-        and (b'"toolUseResult":{' in line or b'"type":"progress"' in line)
-        and b'"searchCount"' not in line
-        and b'"model' not in line
-    )
 
 
 def thin(lines: list[Line]) -> list[Line]:

@@ -1,6 +1,6 @@
 """The adapter interface: where an agent's logs are, what to keep of them, and what the kept records mean."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -23,8 +23,6 @@ class JsonLines(Struct, frozen=True, kw_only=True):
     """The type that each line is decoded into. Fields that it does not name are never looked at."""
     keep: Callable[[Any], Record | None]
     """Turns one line into the record to store, if any. It sees no other line, as a run may resume anywhere."""
-    is_bulk: Callable[[Container[bytes]], bool] | None = None
-    """For speed, tells from a line's bytes that `keep` would return None, so that the line is not decoded."""
     thin: Callable[[list[Any]], list[Any]] | None = None
     """For speed, merges or drops the repeats in a run of lines before `keep`. It must change no event."""
     group: Callable[[Path], str] | None = None

@@ -3,11 +3,9 @@
 import codecs
 import io
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
-
-from stringzilla import Str
 
 from adapters.kit import JsonLines, Record, UnusableError, limits
 from adapters.kit.records import NOT_JSON, lines_decoder, log_decoder
@@ -19,7 +17,7 @@ _BLOCK_BYTES = 2**18
 _SHAPE_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _ANCHOR_BYTES = 1024
 Stream = io.RawIOBase
-Block = memoryview | bytearray | bytes
+Block = memoryview | bytearray
 
 
 class Lines(NamedTuple):
@@ -48,9 +46,6 @@ def read_lines(file: Stream, source: JsonLines, offset: int, budget: int, skippe
     records: list[Record] = []
     stop, count = offset + budget, 0
     for block, length, is_whole in _blocks(file, min(_BLOCK_BYTES, budget)):
-        if block is not None and is_whole and source.is_bulk:
-            block, passed_over = _without_bulk(block, source.is_bulk)
-            count += passed_over
         kept, lines, faults = ([], 1, ["line too long"]) if block is None else _decode(block, source)
         if not is_whole and faults == [NOT_JSON]:
             break  # The agent is still writing it.
@@ -61,13 +56,6 @@ def read_lines(file: Stream, source: JsonLines, offset: int, budget: int, skippe
         if offset >= stop:
             break
     return Lines(records, offset, count, reached_end=offset < stop)
-
-
-def _without_bulk(block: Block, is_bulk: Callable[[Container[bytes]], bool]) -> tuple[bytes, int]:
-    """The other lines, and how many were left out. A line that was cut short stays, to be counted as damaged."""
-    lines = list(Str(block).split(b"\n"))  # It searches several times faster than `bytes` does.
-    others = [line for line in lines if not (is_bulk(line) and line.endswith(b"}"))]
-    return b"\n".join(others), len(lines) - len(others)
 
 
 def _decode(block: Block, source: JsonLines) -> tuple[list[Record], int, list[str]]:

@@ -2,8 +2,6 @@ from datetime import date
 
 import pytest
 
-from adapters.formats import claude_records
-from adapters.kit.records import log_decoder
 from pipeline.extract.cursors import reading_so_far
 from tests.adapters.promises import keeps_promises
 from tests.logs import SONNET, claude_answer, claude_path, claude_prompt
@@ -240,35 +238,17 @@ def test_merging_an_answers_lines_changes_no_event(tmp_path):
     assert events.equals(expected)
 
 
-@pytest.mark.parametrize(
-    ("line", "is_bulk"),
-    [
-        (claude_prompt(toolUseResult={"stdout": 'the "usage" of "searchCount"'}), True),
-        ({"type": "progress", "data": {"type": "bash_progress", "output": CANARY}}, True),
-        (claude_prompt(note='"toolUseResult":{ and "type":"progress"'), False),
-        (claude_prompt(toolUseResult={"usage": {"output_tokens": 5}}), False),
-        (claude_answer(1, input={"type": "progress"}), False),
-        (
-            {"type": "user", "agentId": "model-calls", "uuid": "u1", "message": {"content": [{"type": "progress"}]}},
-            False,
-        ),
-    ],
-)
-def test_only_lines_that_give_no_record_are_bulk(line, is_bulk):
-    data = compact(line).encode()
-    assert claude_records.is_bulk(data) == is_bulk
-    assert (claude_records.keep(log_decoder(claude_records.Line)(data)) is None) == is_bulk
-
-
-def test_a_tools_output_that_was_cut_short_is_counted(machine):
-    output = compact(claude_prompt(toolUseResult={"stdout": CANARY}))
-    machine.append(claude_path(), output, output[:-9], output[:-9] + compact(claude_answer(1)), claude_answer(2))
+@pytest.mark.parametrize("resumed", [claude_prompt(), claude_answer(1), {"type": "api-request-route"}])
+def test_a_result_that_was_torn_before_its_usage_is_counted_whatever_was_appended_to_it(machine, resumed):
+    result = compact(claude_prompt(toolUseResult={"status": {}, "usage": {"output_tokens": 700}}))
+    torn = result[: result.index(',"usage"')]
+    machine.append(claude_path(), result, torn, torn + compact(resumed), claude_answer(2))
     assert machine.events("claude").height == 1
     assert machine.skipped() == {"not valid JSON": 2}
     assert reading_so_far(machine.lake().store).entries == 4
 
 
-def test_a_half_written_result_waits_though_it_looks_like_bulk_so_far(machine):
+def test_a_half_written_result_waits_though_it_ends_in_a_brace(machine):
     result = compact(claude_prompt(toolUseResult={"status": {}, "usage": {"input_tokens": 50, "output_tokens": 700}}))
     cut = result.index(',"usage"')
     machine.append(claude_path(), claude_answer(1, fresh=50, output=1))
