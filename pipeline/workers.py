@@ -6,7 +6,7 @@ import gc
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -39,9 +39,13 @@ def run_all(work: Callable[[Task], Result], tasks: Iterable[Task], *, parallel: 
     """
     if not parallel or not _can_start():
         return map(work, tasks)
-    pool, tasks = _start(), iter(tasks)
-    ahead = deque(pool.submit(work, task) for task in islice(tasks, _cores() * _TASKS_AHEAD_PER_WORKER))
-    return _in_order(pool, work, tasks, ahead)
+    tasks = iter(tasks)
+    first = list(islice(tasks, 1))  # Making a task may start threads, which must be seen before a fork is chosen.
+    if not first:
+        return iter(())
+    pool = _start()
+    some = chain(first, islice(tasks, _cores() * _TASKS_AHEAD_PER_WORKER - 1))
+    return _in_order(pool, work, tasks, deque(pool.submit(work, task) for task in some))
 
 
 def release() -> None:

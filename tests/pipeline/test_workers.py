@@ -17,25 +17,32 @@ def total(last):
     import polars as pl
     return pl.LazyFrame({"n": range(last + 1)}).sort("n").sum().collect().item(), os.getpid()
 
+def tasks():
+    if sys.argv[1] == "Polars makes the tasks":
+        total(1)
+    yield from [10, 100, 1000]
+
 if __name__ == "__main__":
     if sys.argv[1] == "after Polars":
         total(1)
-    for result in workers.run_all(total, [10, 100, 1000], parallel=True):
+    for result in workers.run_all(total, tasks(), parallel=True):
         print(*result, flush=True)
     time.sleep(60)
 """
 
 
-@pytest.mark.parametrize("moment", ["at once", "after Polars"])
+@pytest.mark.parametrize("moment", ["at once", "after Polars", "Polars makes the tasks"])
 def test_workers_answer_in_order_and_end_with_a_killed_parent(machine, moment):
     command = [sys.executable, machine.write("program.py", PROGRAM), moment]
     with psutil.Popen(command, env=machine.env, stdout=subprocess.PIPE, text=True) as parent:
         try:
             results = [tuple(map(int, parent.stdout.readline().split())) for _ in range(3)]
             children = parent.children()
+            are_forks = {child.cmdline() == parent.cmdline() for child in children}
         finally:
             parent.kill()
         # Every worker holds the pipe, so it ends only when they all have.
         assert parent.communicate(timeout=30)[0] == ""
     assert [total for total, _ in results] == [55, 5050, 500500]
     assert {pid for _, pid in results} <= {child.pid for child in children}
+    assert are_forks == {moment == "at once" and sys.platform == "linux"}
