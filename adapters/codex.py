@@ -42,6 +42,7 @@ class _Rollout:
         self.outputs: list[Output] = []
         self.has_answered = False
         self.previous_total: tuple[int, ...] | None = None
+        self.previous_key: tuple[str | int | None, ...] | None = None
         self.latest_response: tuple[int, ...] | None = None
         self.awaits_turn_context = False
         self.request_before_turn_context: Usage | None = None
@@ -78,8 +79,10 @@ class _Rollout:
 
     def _token_count(self, line: TokenCount) -> None:
         last, total = _counts(line.last), _counts(line.total)
-        is_repeat = total == self.previous_total and any(total)
-        self.previous_total = total
+        logged = line.total or line.last
+        key = (self.turn_id or self.scope, *map(logged.count, ("input_tokens", "output_tokens", "total_tokens")))
+        is_repeat = total == self.previous_total if any(total) else key == self.previous_key
+        self.previous_total, self.previous_key = total, key
         if line.plan:
             self.plan = line.plan.name
         if last == self.latest_response:
@@ -88,8 +91,6 @@ class _Rollout:
         is_size_estimate = not (last[0] or last[3])
         is_parents = self.session and self.session.has_history_base and not self.has_answered
         if not (is_repeat or is_size_estimate or is_parents):
-            logged = line.total or line.last
-            key = (self.turn_id or self.scope, *map(logged.count, ("input_tokens", "output_tokens", "total_tokens")))
             self._add(key, line.time, last)
 
     def _add(

@@ -140,7 +140,7 @@ def thin(lines: list[Line]) -> list[Line]:
     kept, count = [], None
     for line in lines:
         if line.type != "response_item":
-            if count and count.info and count.info.total_token_usage != _NULL and line.payload == count:
+            if count and count.info and line.payload == count:
                 continue
             count = line.payload
         kept.append(line)

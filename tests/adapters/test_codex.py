@@ -1,5 +1,6 @@
 from datetime import date
 
+import pytest
 import zstandard
 
 from tests.adapters.promises import keeps_promises
@@ -39,6 +40,24 @@ def test_token_counts_that_are_no_request(machine):
         codex_count(SECOND, BOTH),
     )
     assert sums(machine.events("codex")) == {"input": 1400, "cache_read": 1600, "output": 110, "reasoning": 40}
+
+
+@pytest.mark.parametrize("total", [None, {}])
+@pytest.mark.parametrize("lines_per_run", [1, 6])
+def test_a_repeated_count_without_a_total_takes_no_tools_wherever_a_run_ends(machine, total, lines_per_run):
+    def call(name):
+        return codex_line("response_item", type="function_call", name=name)
+
+    def count(usage, second):
+        info = {"last_token_usage": usage, "total_token_usage": total}
+        return codex_line("event_msg", f"2026-09-01T10:00:0{second}Z", type="token_count", info=info)
+
+    lines = call("a"), count(FIRST, 1), call("b"), count(FIRST, 2), call("c"), count(SECOND, 3)
+    machine.append(codex_path(), *codex_start())
+    for start in range(0, len(lines), lines_per_run):
+        machine.append(codex_path(), *lines[start : start + lines_per_run])
+        events = machine.events("codex")
+    assert events.sort("timestamp")["tools"].to_list() == [["a"], ["b", "c"]]
 
 
 def test_a_usage_record_and_its_token_count_are_one_request_and_a_compaction_has_only_the_record(machine):
