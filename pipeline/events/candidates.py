@@ -6,7 +6,8 @@ from typing import IO
 
 import polars as pl
 
-from pipeline.events.normalizer import TOOL_SEPARATOR, Normalized
+from pipeline.events.columns import TOOL_SEPARATOR
+from pipeline.events.normalizer import Normalized
 from warehouse.schema import COUNT_COLUMNS, EVENTS
 
 _ROWS_IN_MEMORY = 100_000
@@ -40,14 +41,14 @@ _RANK = (
 
 def to_frame(normalized: Normalized, agent: str) -> pl.DataFrame:
     """The columns of `events`, and those that rank a candidate."""
-    columns = [
-        pl.Series(name, [normalized.constant[name]], kind).new_from_index(0, normalized.rows)
-        if name in normalized.constant
-        else pl.Series(name, normalized.varying.get(name, []), kind)
-        for name, kind in _SENT.items()
-    ]
+    by_row, by_part = (
+        pl.DataFrame([pl.Series(name, values, _SENT[name]) for name, values in columns.items()])
+        for columns in (normalized.by_row, normalized.by_part)
+    )
+    parts = [part for part, size in enumerate(normalized.part_sizes) for _ in range(size)]
+    rows = pl.DataFrame([*by_part[parts], *by_row])[list(_SENT)] if parts else pl.DataFrame(schema=_SENT)
     timestamp = pl.col("timestamp").cast(pl.Datetime("us", "UTC"))
-    return pl.DataFrame(columns).with_columns(
+    return rows.with_columns(
         serial=pl.int_range(pl.len(), dtype=pl.UInt32),
         agent=pl.lit(agent),
         timestamp=timestamp,
@@ -76,8 +77,12 @@ class Candidates(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._held = [to_frame(Normalized(0, {}, {}, {}, 0), "")]
+        self._held = [to_frame(Normalized([], {}, {}, {}, 0), "")]
         self._spilled: list[IO[bytes]] = []
+
+    @property
+    def has_spilled(self) -> bool:
+        return bool(self._spilled)
 
     def add(self, frame: pl.DataFrame) -> None:
         self._held.append(frame)

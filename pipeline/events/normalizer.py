@@ -1,38 +1,29 @@
 """Runs an adapter on families of segments. This runs in the workers, which import no Polars."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
-from itertools import repeat
+from itertools import cycle
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec.structs import astuple
 
 from adapters.kit import Adapter, Group, Usage
 from adapters.kit.records import project_name, raw_decoder
+from pipeline.events.columns import EPOCH, MICROSECOND, Columns, by_column, fault, for_polars
 from pipeline.events.imported import ImportedUsage
 from pipeline.events.logs import ReadLog, assemble
 from pipeline.events.salvage import normalize_sound_records, reason_for
 from warehouse.digest import digest
-from warehouse.schema import COUNT_COLUMNS, FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH
+from warehouse.schema import MAX_NAME_LENGTH
 from warehouse.segment import Segment
 
-TOOL_SEPARATOR = "\x1f"
-NAMES = (
-    *("session_id", "model", "message_id", "request_id", "parent_session_id", "subagent", "project_path"),
-    *("git_branch", "pricing_model", "provider", "region", "service_tier", "speed", "billing_type"),
-)
 _encode = msgspec.json.Encoder().encode
 _decode_imported = msgspec.json.Decoder(list[ImportedUsage]).decode
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND, _MINUTE = timedelta(microseconds=1), timedelta(minutes=1)
+_MINUTE = timedelta(minutes=1)
 _QUARTER_HOUR = 15 * 60 * 10**6
-
-Columns = dict[str, Sequence[Any]]
-"""Rows are handled by column, which keeps the loops in C."""
 
 
 class Family(NamedTuple):
@@ -43,10 +34,12 @@ class Family(NamedTuple):
 
 
 class Normalized(NamedTuple):
-    rows: int
-    varying: dict[str, list[Any]]
-    constant: dict[str, Any]
-    """The columns of the candidates, each a family's claim to an event. Most have one value throughout."""
+    """The columns of candidates, each a family's claim to an event. They come in parts, usually one a family."""
+
+    part_sizes: list[int]
+    by_part: dict[str, list[Any]]
+    """The columns that vary within no part, with a value for each part."""
+    by_row: dict[str, list[Any]]
     skipped: dict[int, dict[str, int]]
     """By family and reason."""
     records: int
@@ -62,7 +55,7 @@ def _unpack(data: bytes) -> Normalized:
 
 def normalize_families(task: tuple[str, Adapter | None, Sequence[Family]]) -> Normalized:
     agent, adapter, families = task
-    columns: defaultdict[str, list[Any]] = defaultdict(list)
+    all_parts: list[Columns] = []
     skipped = {}
     for family in families:
         reasons: Counter[str] = Counter()
@@ -72,16 +65,20 @@ def normalize_families(task: tuple[str, Adapter | None, Sequence[Family]]) -> No
         except Exception as error:
             parts, reasons = [], Counter()
             reasons[reason_for(error)] = sum(segment.count for segment in family.segments)
-        for part in filter(None, parts):
-            columns["family"] += repeat(family.id, len(part["event_id"]))
-            for name, values in part.items():
-                columns[name] += values
+        all_parts += [part | {"family": [family.id]} for part in parts if part]
         if reasons:
             skipped[family.id] = dict(reasons)
-    rows, records = len(columns["family"]), sum(segment.count for family in families for segment in family.segments)
-    constant = {name: values[0] for name, values in columns.items() if _is_constant(values)}
-    varying = {name: values for name, values in columns.items() if name not in constant}
-    return Normalized(rows, varying, constant, skipped, records)
+    records = sum(segment.count for family in families for segment in family.segments)
+    normalized = Normalized([len(part["event_id"]) for part in all_parts], {}, {}, skipped, records)
+    for name in all_parts[0] if all_parts else ():
+        pieces = [part[name] for part in all_parts]
+        if max(map(len, pieces)) == 1:
+            normalized.by_part[name] = [piece[0] for piece in pieces]
+        else:
+            values = normalized.by_row[name] = []
+            for piece, size in zip(pieces, normalized.part_sizes, strict=True):
+                values += piece if len(piece) == size else [*piece] * size
+    return normalized
 
 
 def event_id(agent: str, key: object) -> str:
@@ -91,31 +88,26 @@ def event_id(agent: str, key: object) -> str:
 def _from_logs(adapter: Adapter, family: Family, skipped: Counter[str]) -> Columns:
     logs = assemble(family.segments, raw_decoder(adapter.records))
     logs, usages = normalize_sound_records(adapter, logs, skipped)
-    usages = list(filter(_has_usage, usages))
-    stated = _columns(usages)
-    if usages and _fault(stated):
-        faults = [_fault(_columns([usage])) for usage in usages]
+    usages = [usage for usage in usages if usage.output_tokens or _has_usage(usage)]
+    stated = by_column(usages)
+    if usages and fault(stated):
+        faults = [fault(by_column([usage])) for usage in usages]
         skipped.update(filter(None, faults))
-        stated = _columns([usage for usage, fault in zip(usages, faults, strict=True) if not fault])
+        stated = by_column([usage for usage, reason in zip(usages, faults, strict=True) if not reason])
     if not stated:
         return {}
-    keys, times = stated["key"], stated["timestamp"]
     own = _origins(adapter, logs)
-    origins = [own.get(key, logs[0].first) for key in keys] if own else [logs[0].first] * len(keys)
-    columns = _common(stated)
+    origins = [own.get(key, logs[0].first) for key in stated["key"]] if own else [logs[0].first]
+    columns = for_polars(stated)
     return columns | {
-        "event_id": [event_id(adapter.name, key) for key in keys],
-        "tz_offset_minutes": [
-            _zone_offset(origin.timezone, moment // _QUARTER_HOUR) if time.tzinfo is UTC or not time.utcoffset()
-            else time.utcoffset() // _MINUTE
-            for time, moment, origin in zip(times, columns["timestamp"], origins, strict=True)
-        ],
+        "event_id": [event_id(adapter.name, key) for key in stated["key"]],
+        "tz_offset_minutes": _offsets(stated["timestamp"], columns["timestamp"], origins),
         "project": list(map(_project, stated["project_path"])),
         "person": [origin.person for origin in origins],
         "machine": [origin.machine for origin in origins],
-        "revision": [max(log.first.extraction for log in logs)] * len(keys),
-        "adapter_version": [adapter.version] * len(keys),
-    }  # fmt: skip
+        "revision": [max(log.first.extraction for log in logs)],
+        "adapter_version": [adapter.version],
+    }
 
 
 def _from_import(agent: str, family: Family) -> list[Columns]:
@@ -128,10 +120,10 @@ def _from_import(agent: str, family: Family) -> list[Columns]:
             "project": [row.project or _project(row.project_path) for row in rows],
             "person": [row.person or segment.person for row in rows],
             "machine": [row.machine or segment.machine for row in rows],
-            "revision": [segment.read_at] * len(rows),
-            "adapter_version": [None] * len(rows),
+            "revision": [segment.read_at],
+            "adapter_version": [None],
         }
-        parts.append(_common(_columns(rows)) | derived)
+        parts.append(for_polars(by_column(rows)) | derived)
     return parts
 
 
@@ -149,39 +141,19 @@ def _origins(adapter: Adapter, logs: Sequence[ReadLog]) -> dict[object, Segment]
 
 def _has_usage(usage: Usage) -> bool:
     others = usage.web_search_requests, usage.cost_usd_provided, usage.credits
-    return bool(usage.output_tokens or any(usage.counts) or any(others))
+    return any(usage.counts) or any(others)
 
 
-def _columns(usages: Sequence[Usage]) -> Columns:
-    return dict(zip(Usage.__struct_fields__, zip(*map(astuple, usages), strict=True), strict=False))
-
-
-def _common(stated: Columns) -> Columns:
-    """The stated columns in the forms that Polars takes quickest: times as microseconds, and lists joined."""
-    columns = {name: values for name, values in stated.items() if name != "key"}
-    for name in NAMES:
-        if "" in (distinct := set(columns[name])) or max(map(len, filter(None, distinct)), default=0) > MAX_NAME_LENGTH:
-            columns[name] = [value[:MAX_NAME_LENGTH] if value else None for value in columns[name]]
-    times = (time if time.tzinfo else time.replace(tzinfo=UTC) for time in stated["timestamp"])
-    columns["timestamp"] = [(time - _EPOCH) // _MICROSECOND for time in times]
-    columns["tools"] = list(map(TOOL_SEPARATOR.join, stated["tools"]))
-    return columns
-
-
-def _is_constant(values: list[Any]) -> bool:
-    return bool(values) and values[0] == values[-1] and values.count(values[0]) == len(values)
-
-
-def _fault(stated: Columns) -> str | None:
-    for counts in (stated[name] for name in COUNT_COLUMNS):
-        if min(counts) < 0 or max(counts) > MAX_COUNT or type(sum(counts)) is not int:
-            return "implausible count"
-    for name, limit in (("cost_usd_provided", MAX_AMOUNT), ("credits", MAX_COUNT)):
-        if not all(0 <= amount <= limit for amount in filter(None, stated[name])):
-            return "implausible cost"
-    if not all(FIRST_YEAR <= year <= LAST_YEAR for year in {time.year for time in stated["timestamp"]}):
-        return "implausible date"
-    return None
+def _offsets(times: Sequence[datetime], moments: Sequence[int], origins: Sequence[Segment]) -> list[int]:
+    """A log in UTC says nothing of where its user was, so the zone of the machine that read it stands in."""
+    if len(origins) == 1 and all(time.tzinfo is UTC for time in times):
+        quarter_hours = {moment // _QUARTER_HOUR for moment in moments}
+        if len(offsets := {_zone_offset(origins[0].timezone, quarter) for quarter in quarter_hours}) == 1:
+            return list(offsets)
+    return [
+        offset // _MINUTE if (offset := time.utcoffset()) else _zone_offset(origin.timezone, moment // _QUARTER_HOUR)
+        for time, moment, origin in zip(times, moments, cycle(origins))
+    ]
 
 
 @lru_cache(4096)
@@ -191,7 +163,7 @@ def _project(folder: str | None) -> str | None:
 
 @lru_cache(4096)
 def _zone_offset(zone: str, quarter_hour: int) -> int:
-    moment = (_EPOCH + quarter_hour * _QUARTER_HOUR * _MICROSECOND).astimezone(_zone(zone))
+    moment = (EPOCH + quarter_hour * _QUARTER_HOUR * MICROSECOND).astimezone(_zone(zone))
     return (moment.utcoffset() or timedelta()) // _MINUTE
 
 
