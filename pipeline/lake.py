@@ -18,6 +18,7 @@ from pipeline.settings import Settings, data_folder, load_settings
 from pipeline.settings.model import time_zone
 from warehouse.descriptor import Descriptor, read_descriptor
 from warehouse.errors import SpendlakeError
+from warehouse.fresh import FreshFrames
 from warehouse.store import Store, open_store
 
 
@@ -30,6 +31,7 @@ class Lake:
         location = settings.warehouse or self._default_location
         self.store: Store = open_store(location if "://" in location else str(host.expand(location)))
         self.progress = Progress()
+        self.fresh_events = FreshFrames()
         self.replaced_adapters: dict[str, Adapter] = {}
         """Adapters to use in place of the installed ones, as when trying a change."""
 

@@ -12,10 +12,11 @@ import msgspec
 from pipeline import __version__, prices
 from pipeline.events.state import batches_by_agent, load_manifest
 from pipeline.lake import Lake
-from pipeline.workers import in_lots
 from warehouse import layout
 from warehouse.digest import fingerprint
 from warehouse.errors import SpendlakeError
+from warehouse.fresh import FreshFrames
+from warehouse.lots import in_lots
 from warehouse.manifest import FileEntry, Manifest
 from warehouse.schema import PRICED_EVENTS
 from warehouse.store import Store
@@ -88,12 +89,10 @@ class _Plan:
 
             def files() -> Iterable[tuple[str, pl.DataFrame]]:
                 for keys in in_lots(self.stale, self._rows, _ROWS_AT_ONCE):
-                    yield from self._price(keys, pricer)
+                    yield from self._price(keys, pricer, lake.fresh_events)
                     advance(len(keys))
 
-            largest = max(map(self._rows, self.stale), default=0) or 1
-            at_once = max(_ROWS_AT_ONCE // largest, 1)
-            published = publish(self.store, files(), is_new=not self.existing, at_once=at_once)
+            published = publish(self.store, files(), is_new=not self.existing)
         kept = {key: entry for key, entry in self.manifest.files.items() if key not in self.stale}
         self.manifest = Manifest(self.recipe, kept | published.files, self.inputs)
         self.manifest.save(self.store, PRICED_EVENTS.name, self.agent)
@@ -102,15 +101,19 @@ class _Plan:
     def _rows(self, key: str) -> int:
         return sum(entry.rows for entry in self.days.get(key, {}).values())
 
-    def _price(self, keys: list[str], pricer: Pricer) -> Iterator[tuple[str, pl.DataFrame]]:
+    def _price(self, keys: list[str], pricer: Pricer, fresh: FreshFrames) -> Iterator[tuple[str, pl.DataFrame]]:
         """Small months are priced together, since a call costs as much as 30,000 rows. Rows keep their order."""
         import polars as pl
 
         from warehouse.publish import read_verified
 
+        def read(files: dict[str, FileEntry]) -> pl.DataFrame:
+            held = fresh.take([entry.digest for entry in files.values()])
+            return pl.concat(held, rechunk=True) if held else read_verified(self.store, files)
+
         days = (day for key in keys for day in self.days[key].items())
         lots = in_lots(days, lambda day: day[1].rows, _ROWS_AT_ONCE)
-        frames = [PRICED_EVENTS.conform(pricer(read_verified(self.store, dict(lot)))) for lot in lots]
+        frames = [PRICED_EVENTS.conform(pricer(read(dict(lot)))) for lot in lots]
         rows, start = pl.concat(frames or [PRICED_EVENTS.empty()]), 0
         for key in keys:
             yield key, rows.slice(start, self._rows(key))

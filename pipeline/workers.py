@@ -14,22 +14,10 @@ if TYPE_CHECKING:
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-_TASKS_AHEAD_PER_WORKER = 4
+_TASKS_AHEAD_PER_WORKER = 2
+_SPARE_TASKS = 10  # Work for the time in which the caller loads Polars or writes a batch.
 _MOST_WORKERS = 61  # The limit of a pool on Windows.
 _pool: ProcessPoolExecutor | None = None
-
-
-def in_lots(items: Iterable[Task], weight: Callable[[Task], int], limit: int) -> Iterator[list[Task]]:
-    """Consecutive items, cut whenever their weight reaches the limit."""
-    lot, total = [], 0
-    for item in items:
-        lot.append(item)
-        total += weight(item)
-        if total >= limit:
-            yield lot
-            lot, total = [], 0
-    if lot:
-        yield lot
 
 
 def run_all(work: Callable[[Task], Result], tasks: Iterable[Task], *, parallel: bool) -> Iterator[Result]:
@@ -44,7 +32,7 @@ def run_all(work: Callable[[Task], Result], tasks: Iterable[Task], *, parallel: 
     if not first:
         return iter(())
     pool = _start()
-    some = chain(first, islice(tasks, _cores() * _TASKS_AHEAD_PER_WORKER - 1))
+    some = chain(first, islice(tasks, _cores() * _TASKS_AHEAD_PER_WORKER + _SPARE_TASKS))
     return _in_order(pool, work, tasks, deque(pool.submit(work, task) for task in some))
 
 

@@ -4,18 +4,21 @@ import io
 import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import IO, NamedTuple
 
 import polars as pl
 
 from warehouse.digest import digest
 from warehouse.errors import DamagedFileError
+from warehouse.fresh import FreshFrames
+from warehouse.lots import in_lots
 from warehouse.manifest import FileEntry
 from warehouse.scan import PARQUET_ERRORS, to_parquet
 from warehouse.store import Store
 
-_THREADS = 4
+_THREADS = 8  # More than the cores, since each also waits for the disk.
+_ROWS_AT_ONCE = 50_000
+_FILES_AT_ONCE = 200
 _SPOOL_BYTES = 2**24
 
 
@@ -32,28 +35,30 @@ class _Prepared(NamedTuple):
     pending: bytes | None
 
 
-def publish(store: Store, files: Iterable[tuple[str, pl.DataFrame]], *, is_new: bool, at_once: int = 1) -> Published:
+def publish(
+    store: Store, files: Iterable[tuple[str, pl.DataFrame]], *, is_new: bool, fresh: FreshFrames | None = None
+) -> Published:
     """Writes every removal before any addition. An empty frame deletes its file, and an equal one leaves it alone.
 
-    A table that `is_new` has nothing to remove, and is written in one pass. `at_once` frames are held at a time.
+    A table that `is_new` has nothing to remove, and is written in one pass.
     """
     published = Published({}, [])
     pending: list[tuple[str, int]] = []
-    files = iter(files)
     with ThreadPoolExecutor(_THREADS) as threads, tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
-        while some := list(islice(files, at_once)):
-            for prepared in threads.map(lambda file: _remove(store, *file, is_new=is_new), some):
+        for lot in in_lots(files, lambda file: max(file[1].height, _ROWS_AT_ONCE // _FILES_AT_ONCE), _ROWS_AT_ONCE):
+            for prepared in threads.map(lambda file: _remove(store, *file, is_new=is_new), lot):
                 if prepared.entry:
                     published.files[prepared.key] = prepared.entry
                 if prepared.changed:
                     published.rewritten.append(prepared.key)
                 if prepared.pending:
                     pending.append((prepared.key, spool.write(prepared.pending)))
-            some.clear()
+            if fresh:
+                fresh.offer((published.files[key].digest, frame) for key, frame in lot if key in published.files)
+            lot.clear()
         spool.seek(0)
-        for start in range(0, len(pending), at_once):
-            contents = [(key, spool.read(size)) for key, size in pending[start : start + at_once]]
-            list(threads.map(lambda file: store.write(*file), contents))
+        for additions in in_lots(pending, lambda file: file[1], _SPOOL_BYTES):
+            list(threads.map(lambda file: store.write(*file), [(key, spool.read(size)) for key, size in additions]))
     return published
 
 

@@ -8,9 +8,9 @@ from typing import IO
 import polars as pl
 
 from pipeline.checks.inventory import Inventory
-from pipeline.workers import in_lots
 from warehouse import layout
 from warehouse.digest import digest
+from warehouse.lots import in_lots
 from warehouse.price_schema import PRICES
 from warehouse.scan import PARQUET_ERRORS
 from warehouse.schema import EVENTS, MARTS, PRICED_EVENTS, TOKEN_COLUMNS

@@ -33,7 +33,6 @@ from warehouse.store import Store
 
 log = logging.getLogger(__name__)
 _CLAIM = ("family", "day", "key")
-_DAYS_AT_ONCE = 16
 
 
 class Builder:
@@ -88,15 +87,15 @@ class Builder:
         with Candidates() as candidates:
             for frame in self.buckets.normalize(touched, self.manifest.skipped):
                 candidates.add(frame)
-            fresh = candidates.scan().select(_CLAIM).collect()
-            keys = pl.concat([claims.filter(is_touched)["key"], fresh["key"]]).unique().implode()
+            claimed = candidates.scan().select(_CLAIM).collect()
+            keys = pl.concat([claims.filter(is_touched)["key"], claimed["key"]]).unique().implode()
             affected = claims.filter(pl.col("key").is_in(keys))
             if rivals := affected.filter(~is_touched)["family"].unique().to_list():
                 for frame in normalize(self.lake, self.agent, catalog.families(entries, rivals), {}):
                     candidates.add(frame.filter(pl.col("key").is_in(keys)))
-            days = {*affected["day"].unique(), *fresh["day"].unique()}
+            days = {*affected["day"].unique(), *claimed["day"].unique()}
             self._write(candidates, days, lambda lot: self._read_days(lot).filter(~KEY.is_in(keys)), is_new=False)
-        self._commit(entries, pl.concat([claims.filter(~is_touched), fresh]))
+        self._commit(entries, pl.concat([claims.filter(~is_touched), claimed]))
 
     def _rebuild(self, since: date, until: date) -> None:
         before, self.manifest = self.manifest, EventsManifest(adapter_version=self.manifest.adapter_version)
@@ -138,7 +137,9 @@ class Builder:
                     yield self._day_file(day), rows
                     advance(1)
 
-            published = publish(self.store, files(), is_new=is_new, at_once=_DAYS_AT_ONCE)
+            # A job too large for memory peaks here, and a few held days would save it little.
+            fresh = None if candidates.has_spilled else self.lake.fresh_events
+            published = publish(self.store, files(), is_new=is_new, fresh=fresh)
         replaced = set(map(self._day_file, days))
         spared = {key: entry for key, entry in self.manifest.files.items() if key not in replaced}
         self.manifest.files = spared | published.files

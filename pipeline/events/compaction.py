@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from pipeline import workers
 from warehouse import layout
+from warehouse.lots import in_lots
 
 MERGE_AT_BATCHES = 24
 _SMALL_BYTES = 2**20
@@ -19,4 +19,4 @@ def batches_to_merge(sizes: Mapping[str, int]) -> Iterator[list[str]]:
             small[layout.partition_value(key, "machine")].append(key)
     for keys in small.values():
         if len(keys) >= MERGE_AT_BATCHES:
-            yield from (lot for lot in workers.in_lots(keys, sizes.__getitem__, _MERGED_BYTES) if len(lot) > 1)
+            yield from (lot for lot in in_lots(keys, sizes.__getitem__, _MERGED_BYTES) if len(lot) > 1)

@@ -5,8 +5,8 @@ from datetime import date
 
 import polars as pl
 
-from pipeline import workers
 from pipeline.events.candidates import winners
+from warehouse.lots import in_lots
 from warehouse.schema import EVENTS
 
 _ROWS_AT_ONCE = 50_000
@@ -26,7 +26,7 @@ def deduplicated_days(
     del claims
     is_spanning = pl.col("key").is_in(spanning)
     settled = winners((candidates.filter(is_spanning) if spanning.list.len()[0] else candidates.clear()).collect())
-    for lot in workers.in_lots(sorted(days), lambda day: counts.get(day, 0) + sizes.get(day, 0), _ROWS_AT_ONCE):
+    for lot in in_lots(sorted(days), lambda day: counts.get(day, 0) + sizes.get(day, 0), _ROWS_AT_ONCE):
         in_lot = pl.col("day").is_between(lot[0], lot[-1])
         new = winners(candidates.filter(in_lot, ~is_spanning).collect(engine="in-memory"))
         parts = (kept(lot), new, settled.filter(in_lot))

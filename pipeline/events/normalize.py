@@ -13,10 +13,11 @@ from pipeline.events.catalog import FamilyEntry
 from pipeline.events.normalizer import Family, normalize_families
 from pipeline.lake import Lake
 from warehouse import raw
+from warehouse.lots import in_lots
 
 PARALLEL_ABOVE_RECORDS = 40_000
 _RECORDS_PER_READ = 30_000
-_RECORDS_PER_TASK = 6_000
+_RECORDS_PER_TASK = 10_000
 Skipped = dict[int, dict[str, int]]
 
 
@@ -35,13 +36,13 @@ def normalize(lake: Lake, agent: str, entries: Sequence[FamilyEntry], skipped: S
 def _tasks(
     lake: Lake, agent: str, adapter: Adapter | None, entries: Sequence[FamilyEntry]
 ) -> Iterator[tuple[str, Adapter | None, list[Family]]]:
-    for lot in workers.in_lots(entries, _records, _RECORDS_PER_READ):
+    for lot in in_lots(entries, _records, _RECORDS_PER_READ):
         family_of = {group: entry.id for entry in lot for group in entry.groups}
         batches = sorted({batch for entry in lot for batch in entry.batches})
         segments = defaultdict(list)
         for segment in raw.read_segments(lake.store, batches, list(family_of)):
             segments[family_of[segment.group]].append(segment)
-        for task in workers.in_lots(lot, _records, _RECORDS_PER_TASK):
+        for task in in_lots(lot, _records, _RECORDS_PER_TASK):
             yield agent, adapter, [Family(entry.id, segments.pop(entry.id)) for entry in task]
 
 

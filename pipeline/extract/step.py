@@ -18,6 +18,7 @@ from pipeline.extract.reader import Collector, Outcome, Reader, read_files
 from pipeline.lake import Lake
 from pipeline.text import counted
 from warehouse.digest import digest
+from warehouse.lots import in_lots
 from warehouse.segment import Segment
 
 log = logging.getLogger(__name__)
@@ -123,7 +124,7 @@ class _Extraction:
         has_usage = False
         with lake.progress.task(f"Reading {self.adapter.name} logs", total) as advance:
             while pending:
-                tasks = ((reader, task) for task in workers.in_lots(pending, _unread_bytes, _BYTES_PER_TASK))
+                tasks = ((reader, task) for task in in_lots(pending, _unread_bytes, _BYTES_PER_TASK))
                 results = workers.run_all(read_files, tasks, parallel=parallel)
                 pending = []
                 if parallel:

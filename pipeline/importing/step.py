@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline import __version__, workers
+from pipeline import __version__
 from pipeline.events.imported import ImportedUsage
 from pipeline.importing.files import read_rows
 from pipeline.importing.rows import to_usage
@@ -17,6 +17,7 @@ from pipeline.lake import Lake
 from warehouse import layout, raw
 from warehouse.digest import digest, number
 from warehouse.errors import SpendlakeError
+from warehouse.lots import in_lots
 from warehouse.segment import Segment
 
 _ROWS_PER_SEGMENT = 2000
@@ -44,7 +45,7 @@ def import_file(lake: Lake, path: Path) -> ImportReport:
             raise SpendlakeError(f"{path}: {cause} Nothing was imported.") from None
         for agent, spooled in places.items():
             earlier = _EarlierImports(lake, agent)
-            for lot in workers.in_lots(spooled, lambda place: place[1], raw.BATCH_BYTES):
+            for lot in in_lots(spooled, lambda place: place[1], raw.BATCH_BYTES):
                 segments = []
                 for start, size in lot:
                     spool.seek(start)
