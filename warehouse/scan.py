@@ -16,6 +16,7 @@ from warehouse.table import Table
 PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 ZSTD_LEVEL = 1
 """On ids and counts it is both quicker and smaller than the default."""
+_ROWS_WORTH_STATISTICS = 2000  # They can be an eighth of a smaller file, and save no reading.
 _UNITS_PER_DOLLAR = 10**10
 
 
@@ -60,7 +61,13 @@ def reading(table: Table) -> Iterator[None]:
 def to_parquet(frame: pl.DataFrame) -> bytes:
     """Equal frames give equal bytes, which is how unchanged files are left alone."""
     buffer = io.BytesIO()
-    frame.rechunk().write_parquet(buffer, compression="zstd", compression_level=ZSTD_LEVEL, row_group_size=2**17)
+    frame.rechunk().write_parquet(
+        buffer,
+        compression="zstd",
+        compression_level=ZSTD_LEVEL,
+        row_group_size=2**17,
+        statistics=frame.height >= _ROWS_WORTH_STATISTICS,
+    )
     return buffer.getvalue()
 
 

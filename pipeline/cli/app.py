@@ -69,6 +69,8 @@ def cli(context: click.Context, demo: bool, warehouse: str | None) -> None:
 def main() -> None:
     """Exits with 0 for success, 1 for a tripped gate and 2 for any error."""
     collect_garbage_rarely()
+    # Polars' allocator otherwise hands memory back within a second, and the next step waits for the same pages again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:10000")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # On Windows a pipe has the local code page.
     for logger in map(logging.getLogger, ("pipeline", "warehouse")):

@@ -14,6 +14,7 @@ from warehouse.store import Store
 
 KEY = layout.state("reports", "days.json")
 _KEPT_DIMENSIONS = {"agent", "model"}
+_FILES_AT_ONCE = 3  # A query of one small file keeps only one core busy.
 
 
 class _Cache(msgspec.Struct):
@@ -41,10 +42,8 @@ def update(lake: Lake, digests: dict[str, str]) -> None:
     if cache.digests == digests:
         return
     cells = {key: cache.cells[key] for key, digest in digests.items() if cache.digests.get(key) == digest}
-    for key in digests.keys() - cells.keys():
-        from pipeline.query.selection import select
-
-        cells[key] = msgspec.Raw(msgspec.json.encode(day_cells(select(lake, files=[key]))))
+    if changed := sorted(digests.keys() - cells.keys()):
+        cells |= _read_cells(lake, changed)
     if priced_digests(lake.store) == digests:
         lake.store.save(KEY, _Cache(__version__, lake.zone.key, digests, cells))
 
@@ -56,6 +55,16 @@ def cells_for(lake: Lake, query: Query) -> list[DayCell]:
     from pipeline.query.selection import select
 
     return day_cells(select(lake, query))
+
+
+def _read_cells(lake: Lake, keys: list[str]) -> dict[str, msgspec.Raw]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from pipeline.query.selection import select
+
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
+        cells = threads.map(lambda key: day_cells(select(lake, files=[key])), keys)
+        return {key: msgspec.Raw(msgspec.json.encode(each)) for key, each in zip(keys, cells, strict=True)}
 
 
 def _cached(lake: Lake, query: Query) -> list[DayCell] | None:
