@@ -201,13 +201,18 @@ def normalize(group: Group) -> list[Usage]:
 
 def links(records: Sequence[Record]) -> Iterator[str]:
     """Files belong together if they share a session, the start of a running total, or their first answer."""
-    answers = [record for record in records if type(record) is Answer]
-    states = [record for record in records if type(record) is CostState]
-    sessions = {answer.session for answer in answers} | {state.session for state in states}
-    sessions |= {record.session for record in records if type(record) is SubagentResult}
+    sessions, first = set(), None
+    for record in records:
+        if type(record) is Answer:
+            sessions.add(record.session)
+            first = first or record
+        elif type(record) is CostState or type(record) is SubagentResult:
+            sessions.add(record.session)
+            if type(record) is CostState and record.started:
+                yield f"started {record.started}"
     yield from (f"session {session}" for session in sessions if session)
-    yield from (f"started {state.started}" for state in states if state.started)
-    yield from (f"answer {_key(answer)}" for answer in answers[:1])
+    if first:
+        yield f"answer {_key(first)}"
 
 
 def roots(host: Host) -> list[Path]:
@@ -230,6 +235,7 @@ ADAPTER = Adapter(
             patterns=("projects/**/*.jsonl", "projects/**/*.jsonl.record", "-*/**/*.jsonl", "-*/**/*.jsonl.record"),
             line=claude_records.Line,
             keep=claude_records.keep,
+            bulk=claude_records.BULK,
             thin=claude_records.thin,
             incidental=claude_records.INCIDENTAL,
         ),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
 
 from adapters.formats import codex_records
@@ -16,14 +17,10 @@ from adapters.formats.codex_records import (
     Turn,
     TurnStarted,
 )
-from adapters.kit import Adapter, Group, Host, JsonLines, Numbers, Record, Usage
+from adapters.kit import Adapter, Group, Host, JsonLines, Record, Usage
 
-_COUNTS = (
-    "input_tokens",
-    "cached_input_tokens",
-    "cache_write_input_tokens",
-    "output_tokens",
-    "reasoning_output_tokens",
+_counts = attrgetter(
+    "input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens", "reasoning_output_tokens"
 )
 
 
@@ -39,7 +36,8 @@ class _Rollout:
         self.turn = Turn()
         self.tier: str | None = None
         self.plan: str | None = None
-        self.outputs: list[Output] = []
+        self.tools: list[str] = []
+        self.searches = 0
         self.has_answered = False
         self.previous_total: tuple[int, ...] | None = None
         self.previous_key: tuple[str | int | None, ...] | None = None
@@ -53,7 +51,9 @@ class _Rollout:
                 case TokenCount():
                     self._token_count(record)
                 case Output():
-                    self.outputs.append(record)
+                    if record.tool:
+                        self.tools.append(record.tool)
+                    self.searches += record.is_search
                     self.has_answered = True
                 case Turn():
                     self.turn, self.turn_id = record, record.id or (self.turn_id if self.awaits_turn_context else None)
@@ -79,9 +79,10 @@ class _Rollout:
 
     def _token_count(self, line: TokenCount) -> None:
         last, total = _counts(line.last), _counts(line.total)
-        logged = line.total or line.last
-        key = (self.turn_id or self.scope, *map(logged.count, ("input_tokens", "output_tokens", "total_tokens")))
-        is_repeat = total == self.previous_total if any(total) else key == self.previous_key
+        has_total = any(total)
+        logged = line.total if has_total or line.total.total_tokens else line.last
+        key = self.turn_id or self.scope, logged.input_tokens, logged.output_tokens, logged.total_tokens
+        is_repeat = total == self.previous_total if has_total else key == self.previous_key
         self.previous_total, self.previous_key = total, key
         if line.plan:
             self.plan = line.plan.name
@@ -121,17 +122,12 @@ class _Rollout:
             reasoning_tokens=reasoning,
         )
         # Past 15 keywords, CPython builds a dict for each call.
-        request.tools = [output.tool for output in self.outputs if output.tool]
-        request.web_search_requests = sum(output.is_search for output in self.outputs)
+        request.tools, request.web_search_requests = self.tools, self.searches
         request.service_tier, request.billing_type = self.tier, "subscription" if self.plan else None
         self.requests.append(request)
-        self.outputs = []
+        self.tools, self.searches = [], 0
         if self.awaits_turn_context:
             self.request_before_turn_context = request
-
-
-def _counts(usage: Numbers) -> tuple[int, ...]:
-    return tuple(map(usage.count, _COUNTS))
 
 
 def _first_ancestor(session: str, parents: Mapping[str, str]) -> str:
@@ -176,6 +172,7 @@ ADAPTER = Adapter(
             ),
             line=codex_records.Line,
             keep=codex_records.keep,
+            last_texts=codex_records.LAST_TEXTS,
             thin=codex_records.thin,
             incidental=codex_records.INCIDENTAL,
             # Archiving and compression change the path, and keep the id in the name.

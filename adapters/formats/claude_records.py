@@ -6,11 +6,17 @@ from msgspec import Raw, field
 from msgspec.json import Decoder
 
 from adapters.formats.claude_usage import Counts, decode_usage
-from adapters.kit import Context, Numbers, Record, Shape, UnusableError
+from adapters.kit import Bulk, Context, Numbers, Record, Shape, UnusableError
 
 INCIDENTAL = frozenset(
     {"content", "cwd", "gitBranch", "isSidechain", "agentId", "attributionAgent", "uuid", "parentUuid", "costUSD"}
     | {"requestedModel", "requestRef", "credential", "provider", "startTime"}
+)
+BULK = (
+    Bulk(b'"data":{"type":"bash_progress"', objects=2),  # The line and its data.
+    Bulk(b'"data":{"type":"hook_progress"', objects=2),
+    Bulk(b'"toolUseResult":{"stdout"', objects=4),  # The line, its message, one block and the result.
+    Bulk(b'"toolUseResult":{"type":"text","file":{"filePath"', objects=5),
 )
 _NULL = Raw(b"null")
 _PROVIDER_ID_LENGTH = len("msg_") + 20
@@ -24,10 +30,10 @@ class _Block(Shape):
 
 
 class _Message(Shape):
-    id: str | None = None
     model: str | None = None
-    usage: Raw = _NULL
+    id: str | None = None
     content: list[_Block | str] | str | None = None
+    usage: Raw = _NULL
 
 
 class _Output(Shape):
@@ -62,19 +68,21 @@ class _Progress(Shape, rename="camel"):
 
 
 class Line(Shape, rename="camel"):
-    type: str | None = None
-    timestamp: datetime | None = None
-    session_id: str | None = None
-    uuid: str | None = None
+    """The usual fields come first and as they are logged, since the decoder tries each name after the last found."""
+
     parent_uuid: str | None = None
-    cwd: str | None = None
-    git_branch: str | None = None
     is_sidechain: bool | None = None
+    cwd: str | None = None
+    session_id: str | None = None
+    git_branch: str | None = None
+    message: _Message | str | None = None
+    request_id: str | None = None
+    type: str | None = None
+    uuid: str | None = None
+    timestamp: datetime | None = None
     agent_id: str | None = None
     attribution_agent: str | None = None
     forked_from: Raw = _NULL
-    message: _Message | str | None = None
-    request_id: str | None = None
     request_ref: str | None = None
     requested_model: str | None = None
     cost: float | None = field(default=None, name="costUSD")
@@ -176,10 +184,10 @@ def thin(lines: list[Line]) -> list[Line]:
                 continue
             first = line
         elif line.type == "cost-state" and merged:
-            kept.append(Line("system", max(merged)))
+            kept.append(Line(type="system", timestamp=max(merged)))
             merged.clear()
         kept.append(line)
-    return [*kept, Line("system", max(merged))] if merged else kept
+    return [*kept, Line(type="system", timestamp=max(merged))] if merged else kept
 
 
 def _merge(first: Line, line: Line) -> bool:
@@ -191,7 +199,8 @@ def _merge(first: Line, line: Line) -> bool:
         return False
     if first.session_id != line.session_id or type(start.content) is not list or type(rest.content) is not list:
         return False
-    if not 0 < _decode_output(start.usage).output_tokens <= _decode_output(rest.usage).output_tokens:
+    output = _decode_output(start.usage).output_tokens
+    if output <= 0 or (rest.usage != start.usage and _decode_output(rest.usage).output_tokens < output):
         return False
     start.usage = rest.usage
     start.content += rest.content
@@ -255,7 +264,7 @@ def _answer(line: Line, place: Line, message: _Message | str | None) -> Answer |
 
 def _model_call(line: Line, call: _Attachment) -> Record | None:
     model = call.sent.model if isinstance(call.sent, _Sent) else None
-    if call.came and (answer := _answer(line, line, _Message(call.came.request_id, model, call.came.usage))):
+    if call.came and (answer := _answer(line, line, _Message(model, call.came.request_id, usage=call.came.usage))):
         answer.request_id, answer.follows, answer.subagent = call.came.request_id, line.parent_uuid or "", None
         return answer
     return ChainLink(line.uuid or "", line.parent_uuid, model)

@@ -2,36 +2,34 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Raw
+from msgspec import Meta
 
-from adapters.kit import Numbers, Shape, UnusableError
-from adapters.kit.records import MAX_LABEL_LENGTH, log_decoder
-from warehouse.schema import MAX_COUNT
+from adapters.kit import Count, Numbers, Shape, UnusableError
+from adapters.kit.records import MAX_LABEL_LENGTH, usage_decoder
 
 _MAIN = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-_Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 _Label = Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
 
 
 class _Writes(Shape, forbid_unknown_fields=True):
-    ephemeral_5m_input_tokens: _Count = 0
-    ephemeral_1h_input_tokens: _Count = 0
+    ephemeral_5m_input_tokens: Count = 0
+    ephemeral_1h_input_tokens: Count = 0
 
 
 class _Details(Shape, forbid_unknown_fields=True):
-    thinking_tokens: _Count = 0
+    thinking_tokens: Count = 0
 
 
 class _ServerTools(Shape, forbid_unknown_fields=True):
-    web_search_requests: _Count = 0
-    web_fetch_requests: _Count = 0
+    web_search_requests: Count = 0
+    web_fetch_requests: Count = 0
 
 
 class Counts(Shape, forbid_unknown_fields=True):
-    input_tokens: _Count = 0
-    cache_read_input_tokens: _Count = 0
-    cache_creation_input_tokens: _Count = 0
-    output_tokens: _Count = 0
+    input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    output_tokens: Count = 0
     cache_creation: _Writes | None = None
     output_tokens_details: _Details | None = None
     server_tool_use: _ServerTools | None = None
@@ -53,21 +51,12 @@ class Counts(Shape, forbid_unknown_fields=True):
         )
 
 
-_decode_usual = log_decoder(Counts | None)
-_decode_any = log_decoder(Numbers)
-
-
-def decode_usage(data: Raw) -> Counts | None:
-    try:
-        usual: Counts | None = _decode_usual(data)
-    except UnusableError:
-        numbers = _decode_any(data)
-        if numbers.keys().isdisjoint(_MAIN):
-            raise
-        counts = _known_part(numbers)
-        counts.as_logged = numbers
-        return counts
-    return usual
+def _from_other_form(numbers: Numbers) -> Counts:
+    if numbers.keys().isdisjoint(_MAIN):
+        raise UnusableError("unexpected shape")
+    counts = _known_part(numbers)
+    counts.as_logged = numbers
+    return counts
 
 
 def _known_part(numbers: Numbers) -> Counts:
@@ -84,3 +73,6 @@ def _known_part(numbers: Numbers) -> Counts:
         *(tier, speed, region, kind, model),
         iterations=tuple(map(_known_part, numbers.parts("iterations"))),
     )
+
+
+decode_usage = usage_decoder(Counts, _from_other_form)

@@ -4,12 +4,13 @@ from datetime import datetime
 
 from msgspec import Raw
 
-from adapters.kit import Context, Numbers, Record, Shape, UnusableError
+from adapters.formats.codex_usage import Counts, decode_usage
+from adapters.kit import Context, Record, Shape, UnusableError
 from adapters.kit.records import log_decoder
 
 INCIDENTAL = frozenset({"rate_limits", "git", "cwd", "name", "role", "model_provider", "thread_settings"})
+LAST_TEXTS = (b'"output"', b'"user_instructions"', b'"encrypted_content"')
 _NULL = Raw(b"null")
-_decode_usage = log_decoder(Numbers | None)
 _TOOL_CALLS = ("function_call", "custom_tool_call")
 
 
@@ -50,6 +51,13 @@ class _Payload(Shape):
     """The fields of every kind of payload. Those whose type differs between kinds are decoded when needed."""
 
     type: str | None = None
+    name: str | None = None
+    role: str | None = None
+    info: _Info | None = None
+    rate_limits: _RateLimits | None = None
+    turn_id: str | None = None
+    cwd: str | None = None
+    model: str | None = None
     id: str | int | None = None
     session_id: str | int | None = None
     forked_from_id: str | None = None
@@ -58,21 +66,14 @@ class _Payload(Shape):
     source: Raw = _NULL
     git: _Git | None = None
     model_provider: str | None = None
-    cwd: str | None = None
-    model: str | None = None
-    turn_id: str | None = None
-    role: str | None = None
-    name: str | None = None
     response_id: str | None = None
-    usage: Numbers | None = None
-    info: _Info | None = None
-    rate_limits: _RateLimits | None = None
+    usage: Raw = _NULL
     thread_settings: _ThreadSettings | None = None
 
 
 class Line(Shape):
-    type: str | None = None
     timestamp: datetime | None = None
+    type: str | None = None
     payload: _Payload | None = None
 
 
@@ -121,14 +122,14 @@ class Plan(Context):
 class Response(Record):
     time: datetime
     id: str
-    usage: Numbers
+    usage: Counts
     model: str | None = None
 
 
 class TokenCount(Record):
     time: datetime
-    last: Numbers
-    total: Numbers
+    last: Counts
+    total: Counts
     plan: Plan | None = None
 
 
@@ -155,21 +156,21 @@ def keep(line: Line) -> Record | None:
             if kind in _TOOL_CALLS:
                 return Output(payload.name)
             if kind in ("reasoning", "local_shell_call", "web_search_call") or payload.role == "assistant":
-                return Output(is_search=kind == "web_search_call")
+                return Output(None, kind == "web_search_call")
         case "event_msg", "token_count":
             plan = Plan(payload.rate_limits.plan_type) if payload.rate_limits else None
             if not payload.info:
                 return plan
-            last, total = _decode_usage(payload.info.last_token_usage), _decode_usage(payload.info.total_token_usage)
+            last, total = decode_usage(payload.info.last_token_usage), decode_usage(payload.info.total_token_usage)
             if last is None or not line.timestamp:
                 raise UnusableError("unexpected shape")
-            return TokenCount(line.timestamp, last, total or Numbers(), plan)
+            return TokenCount(line.timestamp, last, total or Counts(), plan)
         case "turn_context", _:
             return Turn(payload.turn_id, payload.model, payload.cwd)
         case "token_usage_record", _:
-            if not (line.timestamp and payload.response_id and payload.usage):
+            if not (line.timestamp and payload.response_id and (usage := decode_usage(payload.usage))):
                 raise UnusableError("unexpected shape")
-            return Response(line.timestamp, payload.response_id, payload.usage, payload.model)
+            return Response(line.timestamp, payload.response_id, usage, payload.model)
         case "event_msg", "task_started":
             return TurnStarted(payload.turn_id)
         case "event_msg", "thread_settings_applied":

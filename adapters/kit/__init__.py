@@ -1,14 +1,16 @@
 """What an adapter is made of."""
 
-from adapters.kit.adapter import Adapter, Group, JsonLines, Log, Snapshots, Source
+from adapters.kit.adapter import Adapter, Bulk, Group, JsonLines, Log, Snapshots, Source
 from adapters.kit.host import Host
 from adapters.kit.log_file import LogFile
-from adapters.kit.records import Context, Numbers, Record, Shape, UnusableError
+from adapters.kit.records import Context, Count, Numbers, Record, Shape, UnusableError
 from adapters.kit.usage import Usage, differences, from_milliseconds, from_seconds, latest
 
 __all__ = [
     "Adapter",
+    "Bulk",
     "Context",
+    "Count",
     "Group",
     "Host",
     "JsonLines",

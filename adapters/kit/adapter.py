@@ -14,6 +14,15 @@ from adapters.kit.usage import Usage
 R = TypeVar("R", bound=Record)
 
 
+class Bulk(NamedTuple):
+    """A kind of line that `keep` has no use for, such as a tool's output, and that is worth not decoding."""
+
+    mark: bytes
+    """Bytes that only such a line holds, up to the first name in its last object."""
+    objects: int
+    """How many objects it holds, itself included. A torn line with another appended to it has more."""
+
+
 class JsonLines(Struct, frozen=True, kw_only=True):
     """Files that grow by appended JSON lines, of which only new bytes are read. A `.zst` file is read whole."""
 
@@ -23,6 +32,10 @@ class JsonLines(Struct, frozen=True, kw_only=True):
     """The type that each line is decoded into. Fields that it does not name are never looked at."""
     keep: Callable[[Any], Record | None]
     """Turns one line into the record to store, if any. It sees no other line, as a run may resume anywhere."""
+    bulk: tuple[Bulk, ...] = ()
+    """For speed, the kinds of line that are counted without being decoded."""
+    last_texts: tuple[bytes, ...] = ()
+    """For speed, the quoted names of long strings that `line` leaves out, and that end a line's inner object."""
     thin: Callable[[list[Any]], list[Any]] | None = None
     """For speed, merges or drops the repeats in a run of lines before `keep`. It must change no event."""
     group: Callable[[Path], str] | None = None

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -15,7 +15,9 @@ _LABELS = frozenset({"inference_geo", "model", "service_tier", "speed", "type", 
 MAX_LABEL_LENGTH = 200
 MAX_USAGE_DEPTH = 16
 NOT_JSON = "not valid JSON"
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
 Json = bytes | bytearray | memoryview | str | msgspec.Raw
+T = TypeVar("T")
 
 
 class UnusableError(Exception):
@@ -149,6 +151,21 @@ def _rewritten(data: Json, without: str | None = None) -> bytes:
     text = data if isinstance(data, str) else bytes(data).decode("utf-8-sig", "replace")
     value = json.loads(text, object_pairs_hook=lambda pairs: {key: item for key, item in pairs if key != without})
     return json.dumps(value, ensure_ascii=False).encode("utf-8", "replace")
+
+
+def usage_decoder(usual: type[T], from_other_form: Callable[[Numbers], T]) -> Callable[[Json], T | None]:
+    """Decodes a usage object, or null. A typed `usual` form is several times quicker than `Numbers`."""
+    usual_or_null: Any = usual | None
+    decode_usual, decode_any = _decoder(usual_or_null).decode, log_decoder(Numbers)
+
+    def decode(data: Json) -> T | None:
+        try:
+            usage: T | None = decode_usual(data)
+        except (ValueError, RecursionError):
+            return from_other_form(decode_any(data))
+        return usage
+
+    return decode
 
 
 def lines_decoder(shape: Any) -> Callable[[Json], list[Any]]:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from adapters.kit import JsonLines, Record, UnusableError, limits
 from adapters.kit.records import NOT_JSON, lines_decoder, log_decoder
+from pipeline.extract.skim import Block, skim
 from warehouse.digest import digest
 
 BYTES_PER_READING = 2**26
 """A larger file is read in several goes, so that memory does not grow with it."""
-_BLOCK_BYTES = 2**18
+_BLOCK_BYTES = 2**19
 _SHAPE_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _ANCHOR_BYTES = 1024
 Stream = io.RawIOBase
-Block = memoryview | bytearray
 
 
 class Lines(NamedTuple):
@@ -46,6 +46,9 @@ def read_lines(file: Stream, source: JsonLines, offset: int, budget: int, skippe
     records: list[Record] = []
     stop, count = offset + budget, 0
     for block, length, is_whole in _blocks(file, min(_BLOCK_BYTES, budget)):
+        if block is not None and is_whole:
+            block, passed_over = skim(block, source)
+            count += passed_over
         kept, lines, faults = ([], 1, ["line too long"]) if block is None else _decode(block, source)
         if not is_whole and faults == [NOT_JSON]:
             break  # The agent is still writing it.

@@ -155,3 +155,18 @@ def test_a_compressed_file_that_was_cut_short_is_counted(machine):
     machine.write(codex_path() + ".zst", compressed[: len(compressed) * 2 // 3])
     assert 0 < machine.events("codex").height < 20_000
     assert machine.skipped() == {"whole file: damaged compression": 1}
+
+
+@pytest.mark.parametrize("line", [codex_count, lambda usage: record("r1", usage)])
+def test_a_usage_of_another_form_is_counted_and_stored_without_its_text(machine, line):
+    usage = FIRST | {"cache_write_input_tokens": None, "audio_tokens": 4321, "note": CANARY}
+    machine.append(codex_path(), *codex_start(), line(usage))
+    assert sums(machine.events("codex")) == {"input": 400, "cache_read": 600, "output": 60, "reasoning": 40}
+    assert r"\"audio_tokens\":4321" in machine.stored_text()
+    assert CANARY not in machine.stored_text()
+
+
+def test_a_total_of_zeros_is_no_total(machine):
+    zeros = codex_usage(0, 0, 0)
+    machine.append(codex_path(), *codex_start(), codex_count(FIRST, zeros), codex_count(SECOND, zeros))
+    assert sums(machine.events("codex")) == {"input": 1400, "cache_read": 1600, "output": 110, "reasoning": 40}

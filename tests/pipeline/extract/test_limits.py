@@ -4,9 +4,12 @@ import json
 import os
 import tracemalloc
 
+import msgspec
 import pytest
 import zstandard
 
+from adapters import codex
+from adapters.formats.codex_records import TokenCount
 from adapters.kit import limits
 from pipeline import status
 from pipeline.extract import lines
@@ -114,10 +117,22 @@ def test_a_new_warehouse_is_its_owners_alone(machine):
     assert machine.warehouse.stat().st_mode & 0o777 == 0o700
 
 
-def test_a_record_that_makes_the_adapter_fail_costs_no_other(machine, monkeypatch):
-    monkeypatch.delenv("SPENDLAKE_DEBUG")
-    usages = [codex_usage(1000, 0, number) for number in range(10)]
-    usages[0]["input_tokens"] = usages[6]["input_tokens"] = {"total": 5}
+def test_a_count_that_is_an_object_costs_no_other_line(machine):
+    usages = [codex_usage(1000, 0, number) for number in range(3)]
+    usages[1]["input_tokens"] = {"total": 5}
     machine.append(codex_path(), *codex_start(), *map(codex_count, usages))
-    assert machine.events("codex")["input_tokens"].to_list() == [1000] * 8
+    assert machine.events("codex")["input_tokens"].to_list() == [1000] * 2
+    assert reasons(machine) == {"unexpected shape": 1}
+
+
+def test_a_record_that_makes_the_adapter_fail_costs_no_other(machine, monkeypatch):
+    def normalize(group):
+        if any(count.last.output_tokens in (0, 6) for count in group.of(TokenCount)):
+            raise TypeError
+        return codex.normalize(group)
+
+    monkeypatch.delenv("SPENDLAKE_DEBUG")
+    machine.adapters["codex"] = msgspec.structs.replace(codex.ADAPTER, normalize=normalize)
+    machine.append(codex_path(), *codex_start(), *(codex_count(codex_usage(1000, 0, number)) for number in range(10)))
+    assert sorted(machine.events("codex")["output_tokens"]) == [1, 2, 3, 4, 5, 7, 8, 9]
     assert reasons(machine) == {"the adapter failed with TypeError": 2}
