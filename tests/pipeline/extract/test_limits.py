@@ -44,7 +44,8 @@ def test_a_longer_line_than_the_limit_is_never_held_whole(machine, monkeypatch):
 
 
 def test_deep_nesting(machine):
-    deep = json.dumps(claude_answer(1, extra="DEEP")).replace('"DEEP"', "[" * 200_000 + "]" * 200_000)
+    levels = 2_000_000  # Python 3.14 decodes as deep as its stack allows.
+    deep = json.dumps(claude_answer(1, extra="DEEP")).replace('"DEEP"', "[" * levels + "]" * levels)
     nested = {"a": 1}
     for _ in range(20):
         nested = {"a": nested}
