@@ -72,7 +72,7 @@ def test_csv_as_people_save_it(machine, text):
         (ROW | {"outpt_tokens": 5}, "did you mean output_tokens"),
         ({"agent": "gateway", "timestamp": ROW["timestamp"]}, "no token count"),
         (json.dumps(ROW)[:-9], "line 2: not valid JSON"),
-        ("[" * 2_000_000, "line 2: nested too deeply"),
+        ("[" * 900_000, "line 2: nested too deeply"),
     ],
     ids=range(10),
 )
