@@ -6,9 +6,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from adapters.formats.columns import Count, Dollars
 from adapters.formats.loose_time import LooseTime, moment
-from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
+from adapters.kit import (
+    Adapter,
+    Count,
+    Dollars,
+    Group,
+    Host,
+    LogFile,
+    Record,
+    Shape,
+    Snapshots,
+    Usage,
+    differences,
+    from_seconds,
+)
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _ACCUMULATED = {name: f"accumulated_{name}" for name in (*_COUNTS, "cost")}

@@ -3,8 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from adapters.formats.columns import Count
-from adapters.kit import Adapter, Group, Host, LogFile, Record, Shape, Snapshots, Usage, differences, from_seconds
+from adapters.kit import (
+    Adapter,
+    Count,
+    Group,
+    Host,
+    LogFile,
+    Record,
+    Shape,
+    Snapshots,
+    Usage,
+    differences,
+    from_seconds,
+)
 
 _COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens")
 

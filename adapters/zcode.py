@@ -3,8 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from adapters.formats.columns import Count
-from adapters.kit import Adapter, Context, Group, LogFile, Record, Shape, Snapshots, Usage, from_milliseconds, latest
+from adapters.kit import (
+    Adapter,
+    Context,
+    Count,
+    Group,
+    LogFile,
+    Record,
+    Shape,
+    Snapshots,
+    Usage,
+    from_milliseconds,
+    latest,
+)
 
 
 class _ToolUse(Shape):

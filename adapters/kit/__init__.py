@@ -3,7 +3,7 @@
 from adapters.kit.adapter import Adapter, Bulk, Group, JsonLines, Log, Snapshots, Source
 from adapters.kit.host import Host
 from adapters.kit.log_file import LogFile
-from adapters.kit.records import Context, Count, Numbers, Record, Shape, UnusableError
+from adapters.kit.records import Context, Count, Dollars, Numbers, Record, Shape, UnusableError
 from adapters.kit.usage import Usage, differences, from_milliseconds, from_seconds, latest
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Bulk",
     "Context",
     "Count",
+    "Dollars",
     "Group",
     "Host",
     "JsonLines",

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from warehouse.schema import MAX_COUNT
+from warehouse.schema import MAX_AMOUNT, MAX_COUNT
 
 # The only strings that survive inside a usage object.
 _LABELS = frozenset({"inference_geo", "model", "service_tier", "speed", "type", "unit"})
@@ -16,6 +16,8 @@ MAX_LABEL_LENGTH = 200
 MAX_USAGE_DEPTH = 16
 NOT_JSON = "not valid JSON"
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
+Dollars = Annotated[float, msgspec.Meta(ge=0, le=MAX_AMOUNT)]
+"""A record whose `Count` or `Dollars` holds anything else is skipped and counted."""
 Json = bytes | bytearray | memoryview | str | msgspec.Raw
 T = TypeVar("T")
 
