@@ -10,7 +10,7 @@ from adapters.kit import Usage
 from warehouse.schema import COUNT_COLUMNS, FIRST_YEAR, LAST_YEAR, MAX_AMOUNT, MAX_COUNT, MAX_NAME_LENGTH
 
 TOOL_SEPARATOR = "\x1f"
-NAMES = (
+_NAMES = (
     *("session_id", "model", "message_id", "request_id", "parent_session_id", "subagent", "project_path"),
     *("git_branch", "pricing_model", "provider", "region", "service_tier", "speed", "billing_type"),
 )
@@ -48,7 +48,7 @@ def fault(stated: Columns) -> str | None:
 def for_polars(stated: Columns) -> Columns:
     """The forms that it takes quickest: times as microseconds, and lists joined."""
     columns = {name: values for name, values in stated.items() if name != "key"}
-    for name in NAMES:
+    for name in _NAMES:
         values = columns[name]
         if values != (None,) and ("" in values or max(map(len, filter(None, values))) > MAX_NAME_LENGTH):
             columns[name] = [value[:MAX_NAME_LENGTH] if value else None for value in values]
